@@ -1,0 +1,27 @@
+# What building and running Caravan needs. Test and lint tools are in environment-dev.yml.
+name: caravan
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx_linux-64=14
+  - cmake>=3.28
+  - ninja
+  - ccache
+  - mold
+  - libarrow=25
+  - libparquet=25
+  - libpq=17
+  - postgresql=17
+  - libduckdb=1.5
+  - libadbc-driver-manager
+  - simdjson
+  - nlohmann_json
+  - cli11
+  - fmt
+  - tomlplusplus
+  - libboost-headers
+  - openssl
+  - gtest
+  - gmock
+  - rapidcheck
