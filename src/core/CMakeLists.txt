@@ -1,0 +1,1 @@
+caravan_library(core PUBLIC Arrow::arrow_shared fmt::fmt Threads::Threads)

@@ -1,0 +1,146 @@
+#include "core/pump.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <thread>
+#include <vector>
+
+#include "core/error.h"
+
+namespace caravan {
+namespace {
+
+/// Holds all threads together to Limits::max_rate.
+class Throttle {
+ public:
+  explicit Throttle(Job& job) : job_(job) {}
+
+  void Admit(const Batch& batch) {
+    const auto rate = static_cast<double>(job_.limits().max_rate);
+    if (rate == 0) return;
+    const std::chrono::duration<double> cost(static_cast<double>(batch.bytes()) / rate);
+    std::unique_lock lock(mutex_);
+    // A pause earns at most a moment's credit, so that no burst follows it.
+    due_ = std::max(due_, Clock::now() - std::chrono::milliseconds(100)) +
+           std::chrono::duration_cast<Clock::duration>(cost);
+    never_.wait_until(lock, job_.stop_token(), Clock::time_point(due_), [] { return false; });
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Job& job_;
+  std::mutex mutex_;
+  std::condition_variable_any never_;
+  Clock::time_point due_ = Clock::now();
+};
+
+/// The threads at work on one transfer. The first to come starts it and the last to go ends it.
+class Crew {
+ public:
+  void Work(Transfer& transfer, Job& job, Throttle& throttle) {
+    if (!Join(transfer)) return;
+    std::unique_ptr<Writer> writer;
+    int64_t number = 0;
+    while (const auto slice = Next(*transfer.source, job, number)) {
+      if (!writer) writer = transfer.sink->OpenWriter();
+      writer->BeginSlice(number);
+      slice->read([&](const Batch& batch) {
+        throttle.Admit(batch);
+        job.ThrowIfCancelled();
+        writer->Write(batch);
+        rows_ += batch.rows;
+        job.progress().rows += batch.rows;
+      });
+      writer->EndSlice();
+      job.progress().done += slice->weight;
+    }
+    if (writer) writer->Close();
+    writer.reset();
+    if (--members_ == 0) End(transfer);
+  }
+
+ private:
+  bool Join(Transfer& transfer) {
+    const std::scoped_lock lock(mutex_);
+    if (exhausted_) return false;
+    if (members_++ == 0) Guarded([&] { transfer.sink->Start(); });
+    return true;
+  }
+
+  std::optional<Slice> Next(Source& source, Job& job, int64_t& number) {
+    const std::scoped_lock lock(mutex_);
+    job.ThrowIfCancelled();
+    std::optional<Slice> slice;
+    if (!exhausted_) Guarded([&] { slice = source.NextSlice(); });
+    exhausted_ = !slice;
+    number = slices_++;
+    return slice;
+  }
+
+  /// Keeps other threads away from a source or sink that has failed. The thread that throws stays
+  /// a member, so the transfer is never ended.
+  void Guarded(const std::function<void()>& step) {
+    exhausted_ = true;
+    step();
+    exhausted_ = false;
+  }
+
+  void End(Transfer& transfer) {
+    const int64_t unread = transfer.source->Finish();
+    Staged& staged = transfer.staged = transfer.sink->Finish();
+    if (staged.rows + staged.rejected != rows_) {
+      throw Error(fmt::format("read {} rows from {}, but {} took {}", rows_.load(),
+                              transfer.source->label(), transfer.sink->label(), staged.rows),
+                  "look for a trigger or rule on the target that drops rows");
+    }
+    staged.rejected += unread;
+  }
+
+  std::mutex mutex_;
+  bool exhausted_ = false;
+  int64_t slices_ = 0;
+  std::atomic<int> members_ = 0;
+  std::atomic<int64_t> rows_ = 0;
+};
+
+}  // namespace
+
+void Pump(std::span<Transfer> transfers, Job& job) {
+  for (const Transfer& transfer : transfers) job.progress().total += transfer.source->weight();
+  Throttle throttle(job);
+  std::vector<Crew> crews(transfers.size());
+  std::atomic<size_t> untouched = 0;
+  RunSideBySide(job.limits().jobs, job, [&](size_t) {
+    // First take tables that nobody has, so small ones run side by side; then help with the rest.
+    for (size_t i = 0; (i = untouched++) < crews.size();) crews[i].Work(transfers[i], job, throttle);
+    for (size_t i = 0; i < crews.size(); ++i) crews[i].Work(transfers[i], job, throttle);
+  });
+}
+
+void RunSideBySide(size_t count, Job& job, const std::function<void(size_t)>& work) {
+  std::atomic<size_t> next = 0;
+  std::once_flag failed;
+  std::exception_ptr failure;
+  const auto run = [&] {
+    try {
+      for (size_t i = 0; (i = next++) < count;) {
+        job.ThrowIfCancelled();
+        work(i);
+      }
+    } catch (...) {
+      std::call_once(failed, [&] { failure = std::current_exception(); });
+      job.Cancel();
+    }
+  };
+  {
+    std::vector<std::jthread> others;
+    while (others.size() + 1 < std::min<size_t>(count, job.limits().jobs)) others.emplace_back(run);
+    run();
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace caravan

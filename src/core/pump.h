@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "core/job.h"
+#include "core/sink.h"
+#include "core/source.h"
+
+namespace caravan {
+
+/// One table on its way.
+struct Transfer {
+  std::unique_ptr<Source> source;
+  std::unique_ptr<Sink> sink;
+  Staged staged;  // Set by Pump(); `rejected` then includes the source's.
+};
+
+/// Moves every row of each source into its sink on Limits::jobs threads, and checks that rows read
+/// = rows staged + rows rejected. Each thread takes a table, and once none is left helps another.
+/// The first error cancels the job and is rethrown. Publishing is left to the caller.
+void Pump(std::span<Transfer> transfers, Job& job);
+
+/// Runs `work(0)` to `work(count - 1)` on up to Limits::jobs threads, with errors as in Pump().
+void RunSideBySide(size_t count, Job& job, const std::function<void(size_t)>& work);
+
+}  // namespace caravan

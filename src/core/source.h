@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/batch.h"
+#include "core/table.h"
+
+namespace caravan {
+
+using BatchHandler = std::function<void(const Batch&)>;
+
+/// A part of a table that one thread reads while others read the rest.
+struct Slice {
+  int64_t weight = 0;  // Its share of Source::weight().
+  /// Hands over the rows in order. Returns only if that was all of them.
+  std::function<void(const BatchHandler&)> read;
+};
+
+/// Which rows and columns the user asked for.
+struct Selection {
+  std::vector<std::string> columns;  // Empty: all.
+  std::string where;
+  std::string query;
+};
+
+/// One table's rows. Holds next to nothing until the first NextSlice() or after Finish(), since a
+/// job may have thousands.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  [[nodiscard]] virtual const Table& table() const = 0;
+  /// The table or file, for people.
+  [[nodiscard]] virtual std::string label() const = 0;
+  /// Roughly the bytes to read, for progress and planning; 0 if unknown.
+  [[nodiscard]] virtual int64_t weight() const = 0;
+
+  /// The slices in order, each of about Limits::slice_bytes(), then nullopt. Called by one thread
+  /// at a time while earlier slices are being read; the heavy work belongs in Slice::read.
+  virtual std::optional<Slice> NextSlice() = 0;
+
+  /// Called once all slices have been read. Throws unless they were the whole table.
+  /// Returns the number of rows that went to Job::Reject() instead of into a batch.
+  virtual int64_t Finish() { return 0; }
+};
+
+}  // namespace caravan

@@ -1,0 +1,1 @@
+caravan_library(files PUBLIC caravan_pg)

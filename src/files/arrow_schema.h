@@ -1,0 +1,17 @@
+#pragma once
+
+#include <arrow/type_fwd.h>
+
+#include <memory>
+
+#include "core/table.h"
+
+namespace caravan::files {
+
+/// The schema of a typed file, with the PostgreSQL types, key and comments in its metadata.
+std::shared_ptr<arrow::Schema> ToArrowSchema(const Table& table);
+
+/// The reverse, for any writer's schema. Metadata that no longer fits its field is ignored.
+Table FromArrowSchema(const arrow::Schema& schema);
+
+}  // namespace caravan::files
