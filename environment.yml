@@ -5,7 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - gxx_linux-64=14
-  - cmake>=3.28
+  - cmake>=3.29
   - ninja
   - ccache
   - mold
