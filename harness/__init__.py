@@ -1,0 +1,1 @@
+"""Throw-away servers and other scaffolding that the tests and the benchmarks share."""
