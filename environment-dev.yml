@@ -12,6 +12,7 @@ dependencies:
   # Linters are pinned to a minor version, since the next one finds new things.
   - clang-format=22.1
   - clang-tools=22.1
+  - clang-22=22.1 # Has the built-in headers that clang-tidy parses with.
   - ruff=0.16
   - mypy=2.3
   - shellcheck=0.11
