@@ -1,0 +1,1 @@
+caravan_library(storage PUBLIC caravan_core)

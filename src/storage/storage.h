@@ -1,0 +1,73 @@
+#pragma once
+
+#include <arrow/io/type_fwd.h>
+#include <arrow/type_fwd.h>
+
+#include <cstdint>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+namespace caravan::storage {
+
+/// What a path leads to, through any symbolic links.
+enum class Entry : std::uint8_t {
+  kNothing,
+  kFile,
+  kFolder,
+  kStream,  // `-`, a pipe or a device.
+};
+
+Entry Inspect(const std::string& path);
+
+/// Everything below `folder` but staged work, as sorted relative paths. Those of folders end in
+/// `/`.
+std::vector<std::string> List(const std::string& folder);
+
+std::shared_ptr<arrow::io::RandomAccessFile> OpenInput(const std::string& path);
+
+/// A file in the making. Use from one thread at a time.
+class Output {
+ public:
+  virtual ~Output() = default;
+
+  virtual void Write(const arrow::BufferVector& buffers) = 0;
+  /// Makes the bytes durable.
+  virtual void Close() = 0;
+};
+
+/// Files that readers see all at once or never. Nothing is touched before the first call.
+/// Destroyed unpublished, it removes them; what a killed process left is removed by the next
+/// Staging in the same folder.
+class Staging {
+ public:
+  virtual ~Staging() = default;
+
+  /// `name` is a relative path in a staged folder, and otherwise empty. Safe from any thread.
+  virtual std::unique_ptr<Output> Create(const std::string& name) = 0;
+
+  /// A new local path for data that is never published. Safe from any thread.
+  virtual std::string ScratchPath() = 0;
+
+  /// Called once every Output is closed.
+  virtual void Publish() = 0;
+};
+
+/// What Publish() does about whatever is at the path by then.
+enum class IfExists : std::uint8_t {
+  kRefuse,  // Unless it is an empty folder.
+  kReplace,
+  kAdd,  // Folders only: their files stay, beside the new ones.
+};
+
+/// These refuse at once what is bound to fail. Missing parent folders are made by Publish().
+std::unique_ptr<Staging> StageFile(const std::string& path, IfExists if_exists);
+std::unique_ptr<Staging> StageFolder(const std::string& path, IfExists if_exists,
+                                     std::stop_token stop);
+
+/// An Entry::kStream cannot be staged: its reader gets the bytes as they are written. If that
+/// reader goes away, writing throws Error(kCancelled).
+std::unique_ptr<Staging> PassThrough(const std::string& path, std::stop_token stop);
+
+}  // namespace caravan::storage
