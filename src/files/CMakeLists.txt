@@ -1,1 +1,2 @@
 caravan_library(files PUBLIC caravan_pg)
+add_subdirectory(write)

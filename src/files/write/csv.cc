@@ -1,0 +1,120 @@
+#include <arrow/array/array_base.h>
+#include <arrow/buffer_builder.h>
+#include <arrow/type_traits.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "core/error.h"
+#include "files/write/text.h"
+#include "pg/render.h"
+
+namespace caravan::files {
+namespace {
+
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr std::string_view kEndOfData = "\\.";  // To PostgreSQL's COPY.
+constexpr std::string_view kUsualDelimiters = ",;|\t";
+
+char* Quote(std::string_view text, char* out) {
+  *out++ = '"';
+  for (const char c : text) {
+    *out++ = c;
+    if (c == '"') *out++ = '"';
+  }
+  *out++ = '"';
+  return out;
+}
+
+class CsvEncoding final : public TextEncoding {
+ public:
+  CsvEncoding(const Table& table, const Target& target)
+      : TextEncoding(target.compression), delimiter_(target.delimiter), null_(target.null) {
+    for (const char c : {'"', '\r', '\n', delimiter_}) special_[static_cast<uint8_t>(c)] = 1;
+    // With one column, nothing in the file shows a reader which delimiter was meant.
+    if (table.columns.size() == 1) {
+      for (const char c : kUsualDelimiters) special_[static_cast<uint8_t>(c)] = 1;
+    }
+    if (!target.header) return;
+    for (const Column& column : table.columns) {
+      std::string cell(MostBytes(column.name), '\0');
+      header_.append(cell.data(), Spell(column.name, cell.data())).push_back(delimiter_);
+    }
+    header_.back() = '\n';
+  }
+
+  [[nodiscard]] std::optional<pg::Conformer::Goal> goal() const override { return std::nullopt; }
+  [[nodiscard]] std::string header() const override { return header_; }
+
+  void Render(const Batch& batch, std::span<pg::Cells> cells,
+              arrow::BufferBuilder& text) const override {
+    struct Field {
+      const pg::Cell* cells;
+      bool bare;
+    };
+    std::vector<Field> fields;
+    size_t most = 0;
+    for (size_t i = 0; i < cells.size(); ++i) {
+      pg::ToText(*batch.columns[i], cells[i]);
+      fields.push_back({cells[i].span().data(), NeverNeedsQuotes(*batch.columns[i])});
+      for (const pg::Cell cell : cells[i].span()) most += MostBytes(cell);
+    }
+    Check(text.Reserve(static_cast<int64_t>(most)));
+    char* const start = text.mutable_data_as<char>() + text.length();
+    char* out = start;
+    for (int64_t row = 0; row < batch.rows; ++row) {
+      for (const Field& field : fields) {
+        const pg::Cell cell = field.cells[row];
+        if (pg::IsNull(cell)) {
+          out = std::ranges::copy(null_, out).out;
+        } else {
+          out = field.bare ? std::ranges::copy(cell, out).out : Spell(cell, out);
+        }
+        *out++ = delimiter_;
+      }
+      out[-1] = '\n';
+    }
+    text.UnsafeAdvance(out - start);
+  }
+
+  [[nodiscard]] std::string Mismatch(
+      const std::shared_ptr<arrow::io::RandomAccessFile>& file) const override {
+    const std::string start = ReadStart(file, std::ssize(header_) + 1024);
+    if (start.starts_with(header_)) return {};
+    return fmt::format("its header is {}, not {}", Excerpt(start.substr(0, start.find('\n'))),
+                       Excerpt(header_.substr(0, header_.size() - 1)));
+  }
+
+ private:
+  /// With the delimiter after it.
+  [[nodiscard]] size_t MostBytes(pg::Cell cell) const { return 2 * cell.size() + null_.size() + 3; }
+
+  [[nodiscard]] bool NeverNeedsQuotes(const arrow::Array& array) const {
+    const auto id = array.type_id();
+    return null_.empty() && kUsualDelimiters.find(delimiter_) != std::string_view::npos &&
+           (arrow::is_numeric(id) || arrow::is_decimal(id) || arrow::is_temporal(id));
+  }
+
+  char* Spell(std::string_view text, char* out) const {
+    uint8_t special = 0;
+    for (const char c : text) special |= special_[static_cast<uint8_t>(c)];
+    const bool quoted = special != 0 || text.empty() || text == null_ || text == kEndOfData ||
+                        text.starts_with(kByteOrderMark);
+    return quoted ? Quote(text, out) : std::ranges::copy(text, out).out;
+  }
+
+  char delimiter_;
+  std::string null_;
+  std::array<uint8_t, 256> special_{};
+  std::string header_;
+};
+
+}  // namespace
+
+std::unique_ptr<Encoding> MakeCsvEncoding(const Table& table, const Target& target) {
+  return std::make_unique<CsvEncoding>(table, target);
+}
+
+}  // namespace caravan::files

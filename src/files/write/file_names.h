@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "core/names.h"
+#include "pg/cells.h"
+
+// Users' text as the names of files and folders. No result is hidden, or has a slash in it.
+
+namespace caravan::files {
+
+inline constexpr size_t kMaxFileNameBytes = 255;
+/// An empty file that marks a folder as holding several tables.
+inline constexpr std::string_view kTablesMarker = "_caravan_tables";
+
+/// A table's entry in such a folder, before any extension.
+std::string TableFileName(const TableName& table);
+
+/// `column=`, which starts the name of a Hive partition's folder.
+std::string PartitionPrefix(std::string_view column);
+/// Adds the rest of that name. Different values give different names.
+void AppendPartitionValue(pg::Cell value, std::string& out);
+
+/// A start for the names of files that sorts after those of earlier runs, and is no other run's.
+std::string UniquePartPrefix();
+
+}  // namespace caravan::files

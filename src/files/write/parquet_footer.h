@@ -1,0 +1,35 @@
+#pragma once
+
+#include <arrow/type_fwd.h>
+#include <parquet/metadata.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+namespace caravan::files {
+
+/// The footer of a file whose row groups were written elsewhere. It keeps them serialised: as
+/// objects they take ten times the memory, which a long and wide table could not afford.
+class ParquetFooter {
+ public:
+  /// `empty_file` is the same file's metadata without any rows, and must outlive this.
+  ParquetFooter(const parquet::FileMetaData& empty_file,
+                std::shared_ptr<parquet::WriterProperties> properties);
+
+  /// The next row group, which must have rows, lies `shift` bytes further on than it says.
+  void Add(const parquet::RowGroupMetaData& row_group, int64_t shift);
+
+  /// The metadata and its length. Call it once.
+  arrow::BufferVector Finish();
+
+ private:
+  const parquet::FileMetaData& empty_file_;
+  std::shared_ptr<parquet::WriterProperties> properties_;
+  std::string blank_;     // A footer with neither row groups nor key-value pairs.
+  size_t head_size_ = 0;  // The bytes before the number of rows.
+  arrow::BufferVector row_groups_;
+  int64_t rows_ = 0;
+};
+
+}  // namespace caravan::files

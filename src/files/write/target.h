@@ -1,0 +1,38 @@
+#pragma once
+
+#include <arrow/util/type_fwd.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "files/format.h"
+#include "files/write/destination.h"
+#include "storage/storage.h"
+
+namespace caravan::files {
+
+struct Compression {
+  arrow::Compression::type codec = arrow::Compression::UNCOMPRESSED;
+  int level = 0;
+
+  /// Null if there is no compression. A codec is for one thread.
+  [[nodiscard]] std::unique_ptr<arrow::util::Codec> MakeCodec() const;
+};
+
+/// What a path and the options come to, with nothing left open.
+struct Target {
+  storage::Entry shape = storage::Entry::kFile;  // Never kNothing.
+  FileKind kind;
+  Compression compression;
+
+  char delimiter = ',';
+  std::string null;
+  bool header = true;
+};
+
+/// `existing` is what the path leads to now. Throws Error(kUsage) if the options contradict each
+/// other or the name.
+Target ChooseTarget(const std::string& path, storage::Entry existing, const WriteOptions& options);
+
+}  // namespace caravan::files

@@ -1,0 +1,102 @@
+#include "files/write/text.h"
+
+#include <arrow/buffer.h>
+#include <arrow/buffer_builder.h>
+#include <arrow/io/compressed.h>
+#include <arrow/util/compression.h>
+
+#include <vector>
+
+#include "core/error.h"
+
+namespace caravan::files {
+namespace {
+
+/// Enough that starting the compressor afresh for each piece costs little.
+constexpr int64_t kCompressedPieceBytes = 1 << 20;
+
+std::shared_ptr<arrow::Buffer> Compress(arrow::util::Codec* codec,
+                                        std::shared_ptr<arrow::Buffer> text) {
+  if (codec == nullptr) return text;
+  const int64_t most = codec->MaxCompressedLen(text->size(), text->data());
+  auto packed = Unwrap(arrow::AllocateResizableBuffer(most));
+  Check(packed->Resize(
+      Unwrap(codec->Compress(text->size(), text->data(), most, packed->mutable_data()))));
+  return packed;
+}
+
+class TextEncoder final : public Encoder {
+ public:
+  TextEncoder(const TextEncoding& encoding, Compression compression)
+      : encoding_(encoding), codec_(compression.MakeCodec()) {}
+
+  void Add(const Batch& batch) override {
+    cells_.resize(batch.columns.size());
+    encoding_.Render(batch, cells_, text_);
+    for (pg::Cells& cells : cells_) cells.Clear();
+    rows_ += batch.rows;
+  }
+
+  [[nodiscard]] bool full() const override {
+    return text_.length() >= (codec_ ? kCompressedPieceBytes : kBatchBytes / 8);
+  }
+
+  Piece Cut() override {
+    const auto bytes = Compress(codec_.get(), Unwrap(text_.Finish(/*shrink_to_fit=*/false)));
+    return {.rows = std::exchange(rows_, 0), .bytes = bytes->size(), .buffers = {bytes}};
+  }
+
+ private:
+  const TextEncoding& encoding_;
+  std::unique_ptr<arrow::util::Codec> codec_;
+  std::vector<pg::Cells> cells_;
+  arrow::BufferBuilder text_;
+  int64_t rows_ = 0;
+};
+
+class TextFramer final : public Framer {
+ public:
+  TextFramer(std::string header, Compression compression)
+      : header_(std::move(header)), compression_(compression) {}
+
+  arrow::BufferVector Begin() override {
+    return header_.empty() ? arrow::BufferVector() : Wrap(header_);
+  }
+  arrow::BufferVector Add(const Piece& piece) override {
+    has_rows_ = true;
+    return piece.buffers;
+  }
+  /// A file of no bytes would be neither gzip nor zstd.
+  arrow::BufferVector End() override {
+    return header_.empty() && !has_rows_ ? Wrap("") : arrow::BufferVector();
+  }
+
+ private:
+  [[nodiscard]] arrow::BufferVector Wrap(const std::string& text) const {
+    return {Compress(compression_.MakeCodec().get(), arrow::Buffer::FromString(text))};
+  }
+
+  std::string header_;
+  Compression compression_;
+  bool has_rows_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Encoder> TextEncoding::MakeEncoder(int64_t /*memory*/) const {
+  return std::make_unique<TextEncoder>(*this, compression_);
+}
+
+std::unique_ptr<Framer> TextEncoding::MakeFramer() const {
+  return std::make_unique<TextFramer>(header(), compression_);
+}
+
+std::string TextEncoding::ReadStart(const std::shared_ptr<arrow::io::RandomAccessFile>& file,
+                                    int64_t size) const {
+  const auto codec = compression_.MakeCodec();
+  std::shared_ptr<arrow::io::InputStream> text = file;
+  if (codec) text = Unwrap(arrow::io::CompressedInputStream::Make(codec.get(), file));
+  return Unwrap(text->Read(size))->ToString();
+}
+
+}  // namespace caravan::files
