@@ -116,13 +116,6 @@ std::string ToLower(std::string_view ascii) {
   return lower;
 }
 
-std::string_view Trim(std::string_view text) {
-  const auto blank = [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); };
-  while (!text.empty() && blank(text.front())) text.remove_prefix(1);
-  while (!text.empty() && blank(text.back())) text.remove_suffix(1);
-  return text;
-}
-
 std::string RandomId() {
   std::random_device random;
   return fmt::format("{:08x}{:08x}", random(), random());

@@ -49,7 +49,13 @@ std::string QuoteNames(std::span<const std::string> names);
 std::string QuoteLiteral(std::string_view text);
 
 std::string ToLower(std::string_view ascii);
-std::string_view Trim(std::string_view text);
+
+inline std::string_view Trim(std::string_view text) {
+  const auto blank = [](char c) { return c <= ' ' && (c == ' ' || (c >= '\t' && c <= '\r')); };
+  while (!text.empty() && blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && blank(text.back())) text.remove_suffix(1);
+  return text;
+}
 
 /// Sixteen random hex digits, for hidden tables, files and URLs.
 std::string RandomId();

@@ -23,12 +23,15 @@ class Conformer {
     kBaseType,
   };
 
-  /// `columns` has an entry for each array of the batches.
-  Conformer(std::vector<Column> columns, Goal goal, Job& job);
+  /// `columns` has an entry for each array of the batches. `hint` goes with each bad row.
+  Conformer(std::vector<Column> columns, Goal goal, Job& job, std::string hint = {});
 
   /// Arrays that are right already are not copied. A row with a value that does not fit, or a NULL
   /// in a NOT NULL column, goes to Job::Reject() and is left out.
   Batch Conform(const Batch& batch);
+
+  /// Hands a row of `batch` to Job::Reject(), saying where it came from.
+  void Reject(const Batch& batch, int64_t row, BadRow bad);
 
   [[nodiscard]] int64_t rejected() const { return rejected_; }
 
@@ -39,6 +42,7 @@ class Conformer {
   std::vector<Type> types_;
   Goal goal_;
   Job& job_;
+  std::string hint_;
   Cells text_;
   int64_t rejected_ = 0;
 };

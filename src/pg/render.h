@@ -22,6 +22,9 @@ void ToText(const arrow::Array& array, Cells& cells);
 /// a utf8 array holds: JSON and numbers go in bare. NaN and the infinities become strings.
 void ToJson(const arrow::Array& array, const Type& type, Cells& cells);
 
+/// Whether it is a list of values that are not nested themselves, and so a PostgreSQL array.
+bool IsFlatList(const arrow::DataType& type);
+
 void AppendJsonString(std::string_view text, std::string& out);
 
 /// Adds `element` to an array literal in the making, quoted if it must be.

@@ -1,0 +1,168 @@
+#include "pg/calendar.h"
+
+#include <array>
+#include <charconv>
+
+#include "pg/digits.h"
+
+namespace caravan::pg {
+namespace {
+
+// The calendar repeats every 400 years. Years start in March here, so that a leap day comes last.
+constexpr int64_t kDaysPerCycle = 146097;
+constexpr int64_t kDaysFromYearZeroTo1970 = 719468;
+
+struct Date {
+  int64_t year;  // 0 is 1 BC.
+  int64_t month;
+  int64_t day;
+};
+
+int64_t DaysBeforeYear(int64_t year_of_cycle) {
+  return year_of_cycle * 365 + year_of_cycle / 4 - year_of_cycle / 100;
+}
+int64_t DaysBeforeMonth(int64_t months_after_march) { return (153 * months_after_march + 2) / 5; }
+
+int64_t DaysOf(const Date& date) {
+  const int64_t year = date.year - (date.month <= 2 ? 1 : 0);
+  const int64_t cycle = FloorDivide(year, 400);
+  return cycle * kDaysPerCycle + DaysBeforeYear(year - cycle * 400) +
+         DaysBeforeMonth((date.month + 9) % 12) + date.day - 1 - kDaysFromYearZeroTo1970;
+}
+
+Date DateOf(int64_t days) {
+  days += kDaysFromYearZeroTo1970;
+  const int64_t cycle = FloorDivide(days, kDaysPerCycle);
+  days -= cycle * kDaysPerCycle;
+  const int64_t year = (days - days / 1460 + days / 36524 - days / 146096) / 365;
+  days -= DaysBeforeYear(year);
+  const int64_t month = (5 * days + 2) / 153;
+  return {cycle * 400 + year + (month >= 10 ? 1 : 0), (month + 2) % 12 + 1,
+          days - DaysBeforeMonth(month) + 1};
+}
+
+bool Exists(const Date& date) {
+  constexpr std::array kLengths = {31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+  if (date.month < 1 || date.month > 12) return false;
+  if (date.day < 1 || date.day > kLengths[date.month - 1]) return false;
+  if (date.month != 2 || date.day != 29) return true;
+  return date.year % 4 == 0 && (date.year % 100 != 0 || date.year % 400 == 0);
+}
+
+bool Take(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+bool TakeNumber(std::string_view& text, size_t fewest, size_t most, int64_t& number) {
+  size_t length = 0;
+  for (number = 0; length < most && length < text.size() && IsDigit(text[length]); ++length) {
+    number = number * 10 + (text[length] - '0');
+  }
+  text.remove_prefix(length);
+  return length >= fewest;
+}
+
+void TakeFraction(std::string_view& text, Clock& clock) {
+  for (int64_t unit = kMicrosPerSecond / 10; !text.empty() && IsDigit(text[0]); unit /= 10) {
+    clock.micros += unit * (text[0] - '0');
+    clock.finer |= unit == 0 && text[0] != '0';
+    text.remove_prefix(1);
+  }
+}
+
+std::optional<int32_t> ParseOffset(std::string_view text) {
+  Take(text, " ");
+  if (text == "Z" || text == "z" || text == "UTC" || text == "GMT") return 0;
+  const bool west = Take(text, "-");
+  if (!west && !Take(text, "+")) return std::nullopt;
+  int64_t seconds = 0;
+  for (const int64_t unit : {3600, 60, 1}) {
+    int64_t part = 0;
+    if (!TakeNumber(text, 2, 2, part) || part > (unit == 3600 ? 23 : 59)) return std::nullopt;
+    seconds += part * unit;
+    if (text.empty()) return static_cast<int32_t>(west ? -seconds : seconds);
+    Take(text, ":");
+  }
+  return std::nullopt;
+}
+
+char* WriteTwo(int64_t number, char* out) {
+  *out++ = static_cast<char>('0' + number / 10);
+  *out++ = static_cast<char>('0' + number % 10);
+  return out;
+}
+
+char* WriteWithoutEra(const Date& date, char* out) {
+  const int64_t year = date.year > 0 ? date.year : 1 - date.year;
+  out = year < 10000 ? WriteTwo(year % 100, WriteTwo(year / 100, out))
+                     : std::to_chars(out, out + 20, year).ptr;
+  return WriteTwo(date.day, Append("-", WriteTwo(date.month, Append("-", out))));
+}
+
+char* WriteEra(const Date& date, char* out) { return date.year > 0 ? out : Append(" BC", out); }
+
+}  // namespace
+
+std::optional<Clock> ParseClock(std::string_view text) {
+  int64_t hour = 0;
+  int64_t minute = 0;
+  int64_t second = 0;
+  Clock clock;
+  if (!TakeNumber(text, 1, 2, hour) || !Take(text, ":") || !TakeNumber(text, 2, 2, minute)) {
+    return std::nullopt;
+  }
+  if (Take(text, ":")) {
+    if (!TakeNumber(text, 2, 2, second)) return std::nullopt;
+    if (Take(text, ".")) TakeFraction(text, clock);
+  }
+  clock.micros += (hour * 3600 + minute * 60 + second) * kMicrosPerSecond;
+  if (minute > 59 || second > 59 || clock.micros > kMicrosPerDay) return std::nullopt;
+  if (text.empty()) return clock;
+  clock.offset = ParseOffset(text);
+  return clock.offset ? std::optional(clock) : std::nullopt;
+}
+
+std::optional<Moment> ParseMoment(std::string_view text) {
+  Date date{};
+  if (!TakeNumber(text, 4, 12, date.year) || date.year == 0 || !Take(text, "-") ||
+      !TakeNumber(text, 1, 2, date.month) || !Take(text, "-") ||
+      !TakeNumber(text, 1, 2, date.day)) {
+    return std::nullopt;
+  }
+  if (text.ends_with(" BC")) {
+    text.remove_suffix(3);
+    date.year = 1 - date.year;
+  }
+  if (!Exists(date)) return std::nullopt;
+  if (text.empty()) return Moment{DaysOf(date)};
+  const auto clock = Take(text, " ") || Take(text, "T") ? ParseClock(text) : std::nullopt;
+  if (!clock) return std::nullopt;
+  return Moment{DaysOf(date), *clock};
+}
+
+char* WriteDate(int64_t days, char* out) {
+  const Date date = DateOf(days);
+  return WriteEra(date, WriteWithoutEra(date, out));
+}
+
+char* WriteClock(int64_t seconds, int64_t nanos, char* out) {
+  const int64_t hours = seconds / 3600;
+  out = hours < 100 ? WriteTwo(hours, out) : std::to_chars(out, out + 20, hours).ptr;
+  out = WriteTwo(seconds % 60, Append(":", WriteTwo(seconds / 60 % 60, Append(":", out))));
+  if (nanos != 0) *out++ = '.';
+  for (; nanos != 0; nanos = nanos % 100000000 * 10) {
+    *out++ = static_cast<char>('0' + nanos / 100000000);
+  }
+  return out;
+}
+
+char* WriteTimestamp(int64_t seconds, int64_t nanos, bool utc, char* out) {
+  const Date date = DateOf(FloorDivide(seconds, kSecondsPerDay));
+  out = Append(" ", WriteWithoutEra(date, out));
+  out = WriteClock(FloorRemainder(seconds, kSecondsPerDay), nanos, out);
+  return WriteEra(date, utc ? Append("+00", out) : out);
+}
+
+}  // namespace caravan::pg

@@ -1,0 +1,290 @@
+#include "pg/connection.h"
+
+#include <fmt/format.h>
+#include <libpq-fe.h>
+#include <poll.h>
+
+#include <array>
+#include <chrono>
+#include <cstdlib>
+#include <optional>
+#include <thread>
+
+#include "core/batch.h"
+#include "core/job.h"
+#include "pg/render.h"
+#include "pg/url.h"
+
+namespace caravan::pg {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Setting {
+  int since_version;
+  std::string_view assignment;
+};
+
+constexpr auto kSettings = std::to_array<Setting>({
+    {0, "DateStyle = 'ISO, YMD'"},
+    {0, "IntervalStyle = postgres"},
+    {0, "TimeZone = 'UTC'"},
+    {0, "extra_float_digits = 3"},
+    {0, "bytea_output = hex"},
+    {0, "lc_monetary = 'C'"},
+    {0, "xmloption = content"},
+    {0, "array_nulls = on"},
+    {0, "standard_conforming_strings = on"},
+    {0, "default_transaction_isolation = 'read committed'"},
+    {0, "synchronize_seqscans = off"},
+    {0, "client_min_messages = error"},
+    {0, "statement_timeout = 0"},
+    {90500, "row_security = off"},  // A policy that would hide rows is then an error.
+    {90600, "idle_in_transaction_session_timeout = 0"},
+    {140000, "idle_session_timeout = 0"},
+    {170000, "transaction_timeout = 0"},
+});
+
+pg_conn* Connect(const Address& address) {
+  std::vector<const char*> keywords;
+  std::vector<const char*> values;
+  const auto add = [&](const char* keyword, const char* value) {
+    keywords.push_back(keyword);
+    values.push_back(value);
+  };
+  // The URL overrides what comes before it, and is overridden by what follows.
+  add("fallback_application_name", "caravan");
+  if (std::getenv("PGCONNECT_TIMEOUT") == nullptr) add("connect_timeout", "15");
+  add("keepalives_idle", "30");
+  add("keepalives_interval", "10");
+  add("keepalives_count", "6");
+  add("dbname", address.url.c_str());
+  add("host", address.host.c_str());
+  add("port", address.port.c_str());
+  add("client_encoding", "UTF8");
+  add(nullptr, nullptr);
+  return PQconnectdbParams(keywords.data(), values.data(), 1);
+}
+
+/// Whether a transaction committed, if a new session can find that out within a few seconds.
+std::optional<bool> DidCommit(const Address& address, const std::string& transaction) {
+  for (int attempt = 0; attempt < 20; ++attempt) {
+    try {
+      Connection connection(address, {});
+      const auto status = connection.Query("SELECT txid_status($1)", {transaction})[0].Text(0);
+      if (status == "committed" || status == "aborted") return status == "committed";
+    } catch (const ServerError&) {
+      break;  // Too old a server, or another one.
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it may be restarting.
+    }
+    std::this_thread::sleep_for(250ms);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Connection::Connection(const Address& address, std::stop_token stop)
+    : url_(address.url), stop_(std::move(stop)) {
+  const std::string label = DescribeUrl(url_);
+  ThrowIfStopped(stop_);
+  handle_.reset(Connect(address));
+  if (PQstatus(handle_.get()) != CONNECTION_OK) {
+    throw Error(fmt::format("cannot connect to {}: {}", label, Trim(PQerrorMessage(handle_.get()))));
+  }
+  PQsetNoticeProcessor(handle_.get(), [](void*, const char*) {}, nullptr);
+  PQsetnonblocking(handle_.get(), 1);
+
+  std::string settings;
+  for (const auto& [since, assignment] : kSettings) {
+    if (server_version() >= since) settings += fmt::format("SET {};", assignment);
+  }
+  Execute(settings);
+}
+
+Result Connection::Query(const std::string& sql, const std::vector<std::string>& parameters) {
+  Send(sql, parameters);
+  return Collect();
+}
+
+Result Connection::Execute(const std::string& sql) {
+  ThrowIfStopped(stop_);
+  if (PQsendQuery(handle_.get(), sql.c_str()) == 0) ThrowLost();
+  return Collect();
+}
+
+std::vector<Result::Field> Connection::Describe(const std::string& sql) {
+  if (PQsendPrepare(handle_.get(), "", sql.c_str(), 0, nullptr) == 0) ThrowLost();
+  Collect();
+  if (PQsendDescribePrepared(handle_.get(), "") == 0) ThrowLost();
+  return Collect().fields();
+}
+
+int64_t Connection::CopyOut(const std::string& sql,
+                            const std::function<void(std::span<char>)>& handle) {
+  Query(sql);
+  std::string rows;
+  for (int misses = 0;;) {
+    char* row = nullptr;
+    const int size = PQgetCopyData(handle_.get(), &row, 1);
+    if (size < 0) break;
+    if (size == 0) {
+      if (++misses > 1) WaitForRows();
+      Receive();
+      continue;
+    }
+    misses = 0;
+    const std::unique_ptr<char, decltype(&PQfreemem)> owner(row, PQfreemem);
+    if (size >= kBatchBytes || std::ssize(rows) + size > kBatchBytes) {
+      if (!rows.empty()) handle(rows);
+      rows.clear();
+    }
+    size >= kBatchBytes ? handle({row, row + size}) : static_cast<void>(rows.append(row, size));
+  }
+  const int64_t count = Collect().affected();
+  if (!rows.empty()) handle(rows);
+  return count;
+}
+
+void Connection::BeginCopyIn(const std::string& sql) { Execute(sql); }
+
+void Connection::PutCopyData(std::string_view data) {
+  constexpr size_t kMessageBytes = 64 << 10;  // Both ends copy a message whole.
+  for (size_t at = 0; at < data.size(); at += kMessageBytes) {
+    const std::string_view part = data.substr(at, kMessageBytes);
+    if (PQputCopyData(handle_.get(), part.data(), static_cast<int>(part.size())) != 1) ThrowLost();
+    Flush();
+  }
+}
+
+int64_t Connection::EndCopyIn() {
+  if (PQputCopyEnd(handle_.get(), nullptr) != 1) ThrowLost();
+  return Collect().affected();
+}
+
+void Connection::Commit() {
+  const std::string transaction = Query("SELECT txid_current()")[0].Text(0);
+  const Address server = address();
+  ThrowIfStopped(stop_);
+  const std::stop_token stop = std::exchange(stop_, {});
+  try {
+    Execute("COMMIT");
+  } catch (const Error& error) {
+    if (PQstatus(handle_.get()) == CONNECTION_OK) throw;
+    const std::optional<bool> committed = DidCommit(server, transaction);
+    if (committed == false) throw;
+    if (!committed) {
+      throw Error(ErrorKind::kOutcomeUnknown,
+                  fmt::format("the connection was lost during the commit: {}", error.what()),
+                  "all the rows are there or none; look before you run this again");
+    }
+  }
+  stop_ = stop;
+}
+
+int Connection::server_version() const { return PQserverVersion(handle_.get()); }
+
+bool Connection::is_in_transaction() const {
+  return PQtransactionStatus(handle_.get()) != PQTRANS_IDLE;
+}
+
+std::string Connection::Option(std::string_view keyword) const {
+  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
+      PQconninfo(handle_.get()), PQconninfoFree);
+  for (const auto* option = options.get(); option->keyword != nullptr; ++option) {
+    if (option->keyword == keyword && option->val != nullptr) return option->val;
+  }
+  return {};
+}
+
+Address Connection::address() const {
+  if (Option("host").find(',') == std::string::npos) return {url_, Option("host"), Option("port")};
+  return {url_, PQhost(handle_.get()), PQport(handle_.get())};
+}
+
+int Connection::socket() const { return PQsocket(handle_.get()); }
+
+void Connection::Send(const std::string& sql, const std::vector<std::string>& parameters) {
+  ThrowIfStopped(stop_);
+  std::vector<const char*> values;
+  values.reserve(parameters.size());
+  for (const std::string& parameter : parameters) values.push_back(parameter.c_str());
+  if (PQsendQueryParams(handle_.get(), sql.c_str(), static_cast<int>(values.size()), nullptr,
+                        values.data(), nullptr, nullptr, 0) == 0) {
+    ThrowLost();
+  }
+}
+
+void Connection::Flush() {
+  for (int state = 0; (state = PQflush(handle_.get())) != 0;) {
+    if (state < 0) ThrowLost();
+    Wait(true);
+    Receive();
+  }
+}
+
+Result Connection::Collect() {
+  Flush();
+  Result last(nullptr);
+  std::optional<ServerError> failure;
+  while (true) {
+    while (PQisBusy(handle_.get()) != 0) {
+      Wait(false);
+      if (PQconsumeInput(handle_.get()) != 0) continue;
+      if (failure) throw ServerError(*failure);
+      ThrowLost();
+    }
+    Result next(PQgetResult(handle_.get()));
+    if (next.get() == nullptr) break;
+    const ExecStatusType status = PQresultStatus(next.get());
+    if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT) return next;
+    if (status == PGRES_FATAL_ERROR && !failure) failure.emplace(next.get());
+    last = std::move(next);
+  }
+  if (failure) throw ServerError(*failure);
+  return last;
+}
+
+void Connection::Wait(bool to_write) {
+  if (socket() < 0) ThrowLost();
+  pollfd request{socket(), static_cast<int16_t>(to_write ? POLLIN | POLLOUT : POLLIN), 0};
+  while (!stop_.stop_requested()) {
+    if (poll(&request, 1, 50) > 0) return;
+  }
+  // Closing the socket would not end a statement that waits for a lock or builds an index.
+  const std::unique_ptr<PGcancel, decltype(&PQfreeCancel)> cancel(PQgetCancel(handle_.get()),
+                                                                  PQfreeCancel);
+  std::array<char, 256> ignored{};
+  PQcancel(cancel.get(), ignored.data(), ignored.size());
+  ThrowIfStopped(stop_);
+}
+
+void Connection::WaitForRows() {
+  // The server sends 8 KiB at a time. Being woken for each costs both ends more than the rows do.
+  pollfd request{socket(), POLLIN, 0};
+  if (poll(&request, 1, 0) > 0) return;
+  std::this_thread::sleep_for(250us);
+  Wait(false);
+}
+
+void Connection::Receive() {
+  if (PQconsumeInput(handle_.get()) == 0) ThrowLost();
+}
+
+void Connection::ThrowLost() {
+  throw Error(fmt::format("lost the connection to {}: {}", DescribeUrl(url_),
+                          Trim(PQerrorMessage(handle_.get()))));
+}
+
+void Connection::Close::operator()(pg_conn* connection) const noexcept { PQfinish(connection); }
+
+std::string ArrayLiteral(std::span<const std::string> elements) {
+  std::string literal = "{";
+  for (const std::string& element : elements) {
+    if (literal.size() > 1) literal += ',';
+    AppendArrayElement(element, literal);
+  }
+  return literal + '}';
+}
+
+}  // namespace caravan::pg

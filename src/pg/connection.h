@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pg/result.h"
+
+struct pg_conn;
+
+namespace caravan::pg {
+
+/// Where to connect. `host` and `port`, if given, replace the URL's: a cluster's other nodes.
+struct Address {
+  std::string url;
+  std::string host;
+  std::string port;
+};
+
+/// One session, with every setting pinned that changes how values are spelled. Use from one thread
+/// at a time. Statements throw ServerError. Once `stop` is asked for they are cancelled, throw
+/// Error(kCancelled), and leave the connection good for nothing more.
+class Connection {
+ public:
+  Connection(const Address& address, std::stop_token stop);
+
+  /// Runs one statement, so `sql` may hold a user's expression.
+  Result Query(const std::string& sql, const std::vector<std::string>& parameters = {});
+  /// Runs several statements in one round trip, and returns the last one's result.
+  Result Execute(const std::string& sql);
+  /// The columns that a query would give, without running it.
+  std::vector<Result::Field> Describe(const std::string& sql);
+
+  /// Runs COPY TO STDOUT, and hands over its whole rows some kBatchBytes at a time.
+  /// Returns the server's count of them.
+  int64_t CopyOut(const std::string& sql, const std::function<void(std::span<char>)>& handle);
+
+  void BeginCopyIn(const std::string& sql);
+  void PutCopyData(std::string_view data);
+  /// Returns the server's count of rows. A bad row is reported only here.
+  int64_t EndCopyIn();
+
+  /// Commits, even if a stop is asked for meanwhile. If the reply is lost it asks the server what
+  /// happened, and throws Error(kOutcomeUnknown) only if it cannot tell.
+  void Commit();
+
+  [[nodiscard]] int server_version() const;
+  [[nodiscard]] bool is_in_transaction() const;
+  /// The value that libpq uses for an option such as `sslmode`.
+  [[nodiscard]] std::string Option(std::string_view keyword) const;
+  /// The server that answered, so that more sessions reach the same one.
+  [[nodiscard]] Address address() const;
+  [[nodiscard]] int socket() const;
+
+ private:
+  struct Close {
+    void operator()(pg_conn* connection) const noexcept;
+  };
+
+  void Send(const std::string& sql, const std::vector<std::string>& parameters);
+  void Flush();
+  /// The last result, or the one that starts a COPY.
+  Result Collect();
+  void Wait(bool to_write);
+  void WaitForRows();
+  void Receive();
+  [[noreturn]] void ThrowLost();
+
+  std::string url_;
+  std::stop_token stop_;
+  std::unique_ptr<pg_conn, Close> handle_;
+};
+
+/// `{a,"b c"}`, for a parameter that is an array.
+std::string ArrayLiteral(std::span<const std::string> elements);
+
+}  // namespace caravan::pg
