@@ -23,6 +23,12 @@ struct Limits {
   [[nodiscard]] int64_t slice_bytes() const;
 };
 
+/// The way that rows take out of a warehouse or into one.
+struct Route {
+  std::string name;  // Empty for files.
+  std::string reason;
+};
+
 /// A row that cannot be copied exactly.
 struct BadRow {
   std::string place;      // As in Origin.

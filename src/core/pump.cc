@@ -115,7 +115,8 @@ void Pump(std::span<Transfer> transfers, Job& job) {
   std::atomic<size_t> untouched = 0;
   RunSideBySide(job.limits().jobs, job, [&](size_t) {
     // First take tables that nobody has, so small ones run side by side; then help with the rest.
-    for (size_t i = 0; (i = untouched++) < crews.size();) crews[i].Work(transfers[i], job, throttle);
+    for (size_t i = 0; (i = untouched++) < crews.size();)
+      crews[i].Work(transfers[i], job, throttle);
     for (size_t i = 0; i < crews.size(); ++i) crews[i].Work(transfers[i], job, throttle);
   });
 }

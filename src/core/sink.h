@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/batch.h"
+#include "core/job.h"
 #include "core/table.h"
 
 namespace caravan {
@@ -47,6 +48,7 @@ class Sink {
 
   /// The table or file, for people.
   [[nodiscard]] virtual std::string label() const = 0;
+  [[nodiscard]] virtual Route route() const { return {}; }
 
   virtual void Start() {}
   /// May be called from several threads at once, and never for a table without slices.

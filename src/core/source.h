@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/batch.h"
+#include "core/job.h"
 #include "core/table.h"
 
 namespace caravan {
@@ -38,6 +39,8 @@ class Source {
   [[nodiscard]] virtual std::string label() const = 0;
   /// Roughly the bytes to read, for progress and planning; 0 if unknown.
   [[nodiscard]] virtual int64_t weight() const = 0;
+
+  [[nodiscard]] virtual Route route() const { return {}; }
 
   /// The slices in order, each of about Limits::slice_bytes(), then nullopt. Called by one thread
   /// at a time while earlier slices are being read; the heavy work belongs in Slice::read.

@@ -50,7 +50,9 @@ void AddBinaryElements(Cell binary, Cells& elements) {
 bool TakeTextElement(Cell& text, Cells& elements) {
   const bool quoted = text.starts_with('"');
   size_t end = quoted ? 1 : 0;
-  const auto ends = [&](char c) { return c == '"' || (!quoted && (c == ',' || c == '}' || c == '{')); };
+  const auto ends = [&](char c) {
+    return c == '"' || (!quoted && (c == ',' || c == '}' || c == '{'));
+  };
   while (end < text.size() && !ends(text[end])) end += text[end] == '\\' ? 2 : 1;
   if (end >= text.size()) return false;
   const Cell raw = quoted ? text.substr(1, end - 1) : Trim(text.substr(0, end));
@@ -186,7 +188,8 @@ class Array final : public Codec {
     for (const Cell element : elements) size += 4 + element.size();
     char* out = Store<int32_t>(elements.empty() ? 0 : 1, cells.Reserve(size));
     out = Store(element_oid_, Store<int32_t>(std::ranges::any_of(elements, IsNull) ? 1 : 0, out));
-    if (!elements.empty()) out = Store<int32_t>(1, Store(static_cast<int32_t>(elements.size()), out));
+    if (!elements.empty())
+      out = Store<int32_t>(1, Store(static_cast<int32_t>(elements.size()), out));
     for (const Cell element : elements) out = StoreField(element, out);
     cells.Commit(out);
   }
@@ -205,7 +208,8 @@ class Array final : public Codec {
     }
     const Decoded values = (*element_.*read)(elements.span());
     for (const auto& fault : values.faults) {
-      Verdict& verdict = verdicts[std::ranges::upper_bound(offsets, fault.row) - offsets.begin() - 1];
+      Verdict& verdict =
+          verdicts[std::ranges::upper_bound(offsets, fault.row) - offsets.begin() - 1];
       if (verdict == Verdict::kOk || verdict == Verdict::kMisfit) verdict = fault.verdict;
     }
 

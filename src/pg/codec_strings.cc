@@ -35,7 +35,9 @@ class Text : public TextualCodec {
     if (measure_ == Measure::kCharactersBeforePadding) {
       text = text.substr(0, text.find_last_not_of(' ') + 1);
     }
-    const auto counts = [this](char c) { return measure_ == Measure::kBytes || (c & 0xc0) != 0x80; };
+    const auto counts = [this](char c) {
+      return measure_ == Measure::kBytes || (c & 0xc0) != 0x80;
+    };
     return std::ranges::count_if(text, counts) <= longest_ ? Verdict::kOk : Verdict::kTooLong;
   }
 
@@ -74,7 +76,8 @@ class LimitedPlaces final : public TextualCodec {
     if (point == Cell::npos) return Verdict::kOk;
     text.remove_prefix(point + 1);
     const Cell fraction(text.begin(), std::ranges::find_if_not(text, IsDigit));
-    return fraction.find_first_not_of('0', places_) == Cell::npos ? Verdict::kOk : Verdict::kInexact;
+    return fraction.find_first_not_of('0', places_) == Cell::npos ? Verdict::kOk
+                                                                  : Verdict::kInexact;
   }
 
   size_t places_;
@@ -177,7 +180,9 @@ CodecPtr VarcharCodec(Modifiers modifiers) { return std::make_shared<Text>(modif
 CodecPtr CharCodec(Modifiers modifiers) {
   return std::make_shared<Text>(modifiers.first, Text::Measure::kCharactersBeforePadding);
 }
-CodecPtr NameCodec(Modifiers) { return std::make_shared<Text>(kMaxNameBytes, Text::Measure::kBytes); }
+CodecPtr NameCodec(Modifiers) {
+  return std::make_shared<Text>(kMaxNameBytes, Text::Measure::kBytes);
+}
 CodecPtr JsonbCodec(Modifiers) { return std::make_shared<Jsonb>(); }
 CodecPtr UuidCodec(Modifiers) { return std::make_shared<Uuid>(); }
 CodecPtr ByteaCodec(Modifiers) { return std::make_shared<Bytea>(); }

@@ -13,8 +13,8 @@ namespace {
 
 constexpr int32_t kDaysTo2000 = 10957;
 constexpr int64_t kMicrosTo2000 = kDaysTo2000 * kMicrosPerDay;
-constexpr int64_t kFirstDay = -2440588;            // 4714-11-24 BC
-constexpr int64_t kLastDay = 2145042905;           // 5874897-12-31
+constexpr int64_t kFirstDay = -2440588;           // 4714-11-24 BC
+constexpr int64_t kLastDay = 2145042905;          // 5874897-12-31
 constexpr int64_t kLastTimestampDay = 106762939;  // 294276-12-31
 
 Verdict JudgeInfinity(std::string_view text) {
@@ -61,7 +61,9 @@ struct DateRules : FixedRules<int32_t> {
     return true;
   }
   static char* Encode(int32_t days, char* out) { return Store(days - kDaysTo2000, out); }
-  static std::string MisfitToText(Cell binary) { return InfinityText(Load<int32_t>(binary.data())); }
+  static std::string MisfitToText(Cell binary) {
+    return InfinityText(Load<int32_t>(binary.data()));
+  }
 };
 
 struct TimeRules : FixedRules<int64_t> {

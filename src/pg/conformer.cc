@@ -75,12 +75,12 @@ Batch Conformer::Conform(const Batch& batch) {
     const arrow::Array& given = *batch.columns[i];
     const auto refuse = [&](int64_t row, std::string reason, bool text_would_do) {
       const std::string& name = columns_[i].name;
-      bad.try_emplace(
-          row, BadRow{.column = name,
-                      .value = TextOf(given, row),
-                      .reason = std::move(reason),
-                      .hint = text_would_do ? fmt::format("keep it with --cast {}", CastToText(name))
-                                            : hint_});
+      bad.try_emplace(row, BadRow{.column = name,
+                                  .value = TextOf(given, row),
+                                  .reason = std::move(reason),
+                                  .hint = text_would_do ? fmt::format("keep it with --cast {}",
+                                                                      CastToText(name))
+                                                        : hint_});
     };
     const bool typed_file = goal_ == Goal::kArrowType;
     Parsed parsed = Convert(batch.columns[i], i);

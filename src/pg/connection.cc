@@ -74,7 +74,7 @@ std::optional<bool> DidCommit(const Address& address, const std::string& transac
       const auto status = connection.Query("SELECT txid_status($1)", {transaction})[0].Text(0);
       if (status == "committed" || status == "aborted") return status == "committed";
     } catch (const ServerError&) {
-      break;  // Too old a server, or another one.
+      break;                  // Too old a server, or another one.
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it may be restarting.
     }
     std::this_thread::sleep_for(250ms);
@@ -90,7 +90,8 @@ Connection::Connection(const Address& address, std::stop_token stop)
   ThrowIfStopped(stop_);
   handle_.reset(Connect(address));
   if (PQstatus(handle_.get()) != CONNECTION_OK) {
-    throw Error(fmt::format("cannot connect to {}: {}", label, Trim(PQerrorMessage(handle_.get()))));
+    throw Error(
+        fmt::format("cannot connect to {}: {}", label, Trim(PQerrorMessage(handle_.get()))));
   }
   PQsetNoticeProcessor(handle_.get(), [](void*, const char*) {}, nullptr);
   PQsetnonblocking(handle_.get(), 1);
@@ -146,7 +147,10 @@ int64_t Connection::CopyOut(const std::string& sql,
   return count;
 }
 
-void Connection::BeginCopyIn(const std::string& sql) { Execute(sql); }
+void Connection::BeginCopyIn(const std::string& sql) {
+  Execute(sql);
+  heard_ = false;
+}
 
 void Connection::PutCopyData(std::string_view data) {
   constexpr size_t kMessageBytes = 64 << 10;  // Both ends copy a message whole.
@@ -155,6 +159,7 @@ void Connection::PutCopyData(std::string_view data) {
     if (PQputCopyData(handle_.get(), part.data(), static_cast<int>(part.size())) != 1) ThrowLost();
     Flush();
   }
+  heard_ = heard_ || IsReadable();
 }
 
 int64_t Connection::EndCopyIn() {
@@ -219,6 +224,8 @@ void Connection::Flush() {
   for (int state = 0; (state = PQflush(handle_.get())) != 0;) {
     if (state < 0) ThrowLost();
     Wait(true);
+    if (!IsReadable()) continue;
+    heard_ = true;
     Receive();
   }
 }
@@ -245,6 +252,11 @@ Result Connection::Collect() {
   return last;
 }
 
+bool Connection::IsReadable() const {
+  pollfd request{socket(), POLLIN, 0};
+  return poll(&request, 1, 0) > 0;
+}
+
 void Connection::Wait(bool to_write) {
   if (socket() < 0) ThrowLost();
   pollfd request{socket(), static_cast<int16_t>(to_write ? POLLIN | POLLOUT : POLLIN), 0};
@@ -261,8 +273,7 @@ void Connection::Wait(bool to_write) {
 
 void Connection::WaitForRows() {
   // The server sends 8 KiB at a time. Being woken for each costs both ends more than the rows do.
-  pollfd request{socket(), POLLIN, 0};
-  if (poll(&request, 1, 0) > 0) return;
+  if (IsReadable()) return;
   std::this_thread::sleep_for(250us);
   Wait(false);
 }

@@ -41,6 +41,8 @@ class Connection {
 
   void BeginCopyIn(const std::string& sql);
   void PutCopyData(std::string_view data);
+  /// Whether the server has spoken since BeginCopyIn(), which is nearly always to refuse a row.
+  [[nodiscard]] bool copy_interrupted() const { return heard_; }
   /// Returns the server's count of rows. A bad row is reported only here.
   int64_t EndCopyIn();
 
@@ -65,6 +67,7 @@ class Connection {
   void Flush();
   /// The last result, or the one that starts a COPY.
   Result Collect();
+  [[nodiscard]] bool IsReadable() const;
   void Wait(bool to_write);
   void WaitForRows();
   void Receive();
@@ -72,6 +75,7 @@ class Connection {
 
   std::string url_;
   std::stop_token stop_;
+  bool heard_ = false;
   std::unique_ptr<pg_conn, Close> handle_;
 };
 

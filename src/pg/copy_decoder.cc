@@ -66,7 +66,8 @@ Batch CopyDecoder::Decode(std::span<char> rows) {
     Parsed parsed = types_[i].FromText(cells);
     if (!parsed.invalid.empty()) {
       const Invalid& first = parsed.invalid.front();
-      throw Error(fmt::format("the server sent {}, which {}", Excerpt(cells[first.row]), first.reason));
+      throw Error(
+          fmt::format("the server sent {}, which {}", Excerpt(cells[first.row]), first.reason));
     }
     batch.columns.push_back(std::move(parsed.array));
   }

@@ -1,5 +1,6 @@
 #include <arrow/array/array_base.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 
 #include "pg/big_endian.h"
 #include "pg/copy_format.h"

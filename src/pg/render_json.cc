@@ -1,5 +1,6 @@
 #include <arrow/array/array_nested.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 #include <fmt/format.h>
 
 #include <algorithm>

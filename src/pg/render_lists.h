@@ -11,8 +11,8 @@ namespace caravan::pg {
 /// Adds a cell for each list or map: its elements between `open` and `close`, with commas.
 /// `render(array, cells)` renders all the elements, and `append(cell, text)` writes one.
 template <typename Render, typename AppendElement>
-void AddLists(const arrow::Array& array, char open, char close, Render render,
-              AppendElement append, Cells& cells) {
+void AddLists(const arrow::Array& array, char open, char close, Render render, AppendElement append,
+              Cells& cells) {
   const auto add = [&](const auto& lists) {
     if (lists.length() == 0) return;
     const int64_t first = lists.value_offset(0);

@@ -31,7 +31,8 @@ void AddEach(const arrow::Array& array, Cells& cells, Write write, size_t most =
   for (int64_t row = 0, rows = array.length(); row < rows; ++row) {
     T value;
     std::memcpy(&value, values + row * sizeof(T), sizeof(T));
-    has_nulls && array.IsNull(row) ? cells.Add(kNull) : cells.Commit(write(value, cells.Reserve(most)));
+    has_nulls&& array.IsNull(row) ? cells.Add(kNull)
+                                  : cells.Commit(write(value, cells.Reserve(most)));
   }
 }
 
@@ -70,7 +71,8 @@ void AddTimes(const arrow::Array& array, Cells& cells, Write write) {
   const auto per_second = static_cast<int64_t>(kPowersOfTen[size_t{3} * unit]);
   const int64_t nanos_each = kNanosPerSecond / per_second;
   AddEach<typename ArrowType::c_type>(array, cells, [&](int64_t value, char* out) {
-    return write(FloorDivide(value, per_second), FloorRemainder(value, per_second) * nanos_each, out);
+    return write(FloorDivide(value, per_second), FloorRemainder(value, per_second) * nanos_each,
+                 out);
   });
 }
 

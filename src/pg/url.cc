@@ -17,7 +17,8 @@ bool IsDatabaseUrl(std::string_view place) {
   constexpr std::array kKeywords = {"host=", "dbname=", "service=", "user="};
   const auto starts = [&](const char* prefix) { return place.starts_with(prefix); };
   // `host=a/part-0.parquet` is a path into a partitioned folder.
-  const bool path = place.find('/') != std::string_view::npos && place.find(' ') == std::string_view::npos;
+  const bool path =
+      place.find('/') != std::string_view::npos && place.find(' ') == std::string_view::npos;
   return std::ranges::any_of(kStarts, starts) || (!path && std::ranges::any_of(kKeywords, starts));
 }
 
@@ -25,7 +26,8 @@ std::string DescribeUrl(const std::string& url) {
   const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
       PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
   std::map<std::string_view, std::string_view> parts;
-  for (const auto* option = options.get(); option != nullptr && option->keyword != nullptr; ++option) {
+  for (const auto* option = options.get(); option != nullptr && option->keyword != nullptr;
+       ++option) {
     if (option->val != nullptr) parts[option->keyword] = option->val;
   }
   // A password with a bare @ or / spills into these parts, which libpq's own messages would show.
