@@ -1,2 +1,3 @@
 caravan_library(files PUBLIC caravan_pg)
 add_subdirectory(write)
+add_subdirectory(read)

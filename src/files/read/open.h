@@ -16,7 +16,8 @@ namespace caravan::files {
 struct ReadOptions {
   std::optional<FileKind> kind;  // Unset: from each file's name.
   CsvOptions csv;
-  Selection selection;  // `where` and `query` are DuckDB's SQL over a table called t.
+  std::optional<char> decimal_mark;  // '.' or ',', from --decimal. Unset: the values must show it.
+  Selection selection;               // `where` and `query` are DuckDB's SQL over a table called t.
 
   /// The table that the rows are bound for, if it exists. Text files take its types in place of
   /// inferred ones, and its column names if they have no header.
