@@ -1,3 +1,5 @@
+find_package(zstd REQUIRED)
+
 caravan_library(files_write
   PUBLIC caravan_files
-  PRIVATE caravan_storage Parquet::parquet_shared nlohmann_json::nlohmann_json)
+  PRIVATE caravan_storage Parquet::parquet_shared nlohmann_json::nlohmann_json zstd::libzstd_shared)

@@ -28,7 +28,7 @@ class IpcEncoder final : public Encoder {
     options_.use_threads = false;
   }
 
-  void Add(const Batch& batch) override { joiner_.Add(batch); }
+  void Add(const Batch& batch) override { joiner_.Add(batch.columns); }
   [[nodiscard]] bool full() const override { return joiner_.bytes() >= piece_bytes_; }
 
   Piece Cut() override {

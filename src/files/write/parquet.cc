@@ -2,7 +2,7 @@
 
 #include <arrow/buffer.h>
 #include <arrow/memory_pool.h>
-#include <arrow/record_batch.h>
+#include <arrow/type.h>
 #include <fmt/format.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/arrow/writer.h>
@@ -13,7 +13,8 @@
 
 #include "core/error.h"
 #include "files/write/parquet_footer.h"
-#include "files/write/parquet_tuning.h"
+#include "files/write/parquet_column.h"
+#include "files/write/parquet_values.h"
 #include "files/write/typed.h"
 
 namespace caravan::files {
@@ -21,94 +22,66 @@ namespace {
 
 constexpr std::string_view kMagic = "PAR1";
 constexpr int64_t kRowGroupRows = 1 << 20;
-/// Rows that make a fair sample, and enough to spread the library's cost for each array.
-constexpr int64_t kSampleRows = 2048;
-/// How long a choice of encodings stands, at least.
-constexpr int64_t kRetuneRows = 1 << 18;
-/// Longer minima and maxima are left out, or they would swell the footer.
-constexpr size_t kLongestBound = 256;
 
 using Metadata = std::shared_ptr<parquet::FileMetaData>;
 
 /// What all row groups and files of a table have in common.
 struct Common {
   std::shared_ptr<arrow::Schema> schema;
+  Compression compression;
   std::shared_ptr<parquet::WriterProperties> properties;
   Metadata empty_file;
 };
 
-/// The same buffer, keeping alive the pool that it must be returned to.
-std::shared_ptr<arrow::Buffer> WithPool(const std::shared_ptr<arrow::Buffer>& buffer,
-                                        const std::shared_ptr<arrow::MemoryPool>& pool) {
-  struct Owner {
-    std::shared_ptr<arrow::MemoryPool> pool;
-    std::shared_ptr<arrow::Buffer> buffer;
-  };
-  return {std::make_shared<Owner>(Owner{pool, buffer}), buffer.get()};
-}
-
-/// Writes each row group as a file of its own, in memory, and keeps the pages and their metadata.
+/// Lays out each row group as if it were the first of its file.
 class ParquetEncoder final : public Encoder {
  public:
   ParquetEncoder(const Common& common, int64_t memory)
-      : common_(common), memory_(memory), joiner_(common.schema) {}
+      : common_(common),
+        memory_(memory),
+        context_(common.compression, common.properties, memory / common.schema->num_fields()) {}
 
   void Add(const Batch& batch) override {
-    joiner_.Add(batch);
-    if (joiner_.rows() >= kSampleRows || joiner_.bytes() >= memory_ / 8) Encode();
+    if (columns_.empty()) StartRowGroup();
+    held_ = 0;
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      columns_[i]->Add(AsType(batch.columns[i], common_.schema->fields()[i]->type()));
+      held_ += columns_[i]->held();
+    }
+    rows_ += batch.rows;
   }
 
-  [[nodiscard]] bool full() const override {
-    return writer_ && (rows_ >= kRowGroupRows || pool_->bytes_allocated() >= memory_);
-  }
+  [[nodiscard]] bool full() const override { return rows_ >= kRowGroupRows || held_ >= memory_; }
 
   Piece Cut() override {
-    if (joiner_.rows() > 0) Encode();
-    Check(writer_->Close());
-    const Metadata metadata = writer_->metadata();
-    writer_.reset();
-
-    Piece piece{.rows = metadata->num_rows(), .layout = metadata};
-    const int64_t size = metadata->RowGroup(0)->total_compressed_size();
-    const arrow::BufferVector written = file_->Take();
-    // The pages lie between the magic and the footer, each of which is written by itself.
-    for (size_t i = 1; piece.bytes < size; ++i) {
-      piece.bytes += written.at(i)->size();
-      piece.buffers.push_back(WithPool(written[i], pool_));
-    }
-    rows_since_tuning_ += std::exchange(rows_, 0);
-    return piece;
+    const auto file = std::make_shared<BufferList>(std::ssize(kMagic));
+    const auto metadata =
+        parquet::FileMetaDataBuilder::Make(common_.empty_file->schema(), common_.properties);
+    parquet::RowGroupMetaDataBuilder& row_group = *metadata->AppendRowGroup();
+    for (auto& column : columns_) std::exchange(column, nullptr)->Finish(file, row_group);
+    columns_.clear();
+    row_group.set_num_rows(rows_);
+    row_group.Finish(/*total_bytes_written=*/0);  // The footer adds them up.
+    return {.rows = std::exchange(rows_, 0),
+            .bytes = Unwrap(file->Tell()) - std::ssize(kMagic),
+            .buffers = file->Take(),
+            .layout = Metadata(metadata->Finish())};
   }
 
  private:
-  void Encode() {
-    const auto batch = joiner_.Take();
-    if (!writer_) StartRowGroup(*batch);
-    Check(writer_->WriteRecordBatch(*batch));
-    rows_ += batch->num_rows();
-  }
-
-  void StartRowGroup(const arrow::RecordBatch& sample) {
-    if (!tuned_ || rows_since_tuning_ >= kRetuneRows) {
-      tuned_ = TuneParquet(*common_.properties, *common_.empty_file->schema(), sample, memory_);
-      rows_since_tuning_ = 0;
+  void StartRowGroup() {
+    for (const auto& field : common_.schema->fields()) {
+      auto column = MakeFlatColumn(*field, context_);
+      columns_.push_back(column ? std::move(column) : MakeGeneralColumn(field, context_));
     }
-    pool_ = std::make_shared<arrow::ProxyMemoryPool>(arrow::default_memory_pool());
-    file_ = std::make_shared<BufferList>();
-    auto properties = parquet::WriterProperties::Builder(*tuned_).memory_pool(pool_.get())->build();
-    writer_ = Unwrap(parquet::arrow::FileWriter::Open(*common_.schema, pool_.get(), file_,
-                                                      std::move(properties)));
   }
 
   const Common& common_;
   int64_t memory_;
-  BatchJoiner joiner_;
-  std::shared_ptr<parquet::WriterProperties> tuned_;
-  int64_t rows_since_tuning_ = 0;
-  std::shared_ptr<arrow::MemoryPool> pool_;  // Counts the bytes of the open row group.
-  std::shared_ptr<BufferList> file_;
-  std::unique_ptr<parquet::arrow::FileWriter> writer_;
+  ColumnContext context_;
+  std::vector<std::unique_ptr<ColumnEncoder>> columns_;
   int64_t rows_ = 0;
+  int64_t held_ = 0;
 };
 
 class ParquetFramer final : public Framer {
@@ -136,15 +109,13 @@ class ParquetFramer final : public Framer {
 
 Common MakeCommon(std::shared_ptr<arrow::Schema> schema, Compression compression) {
   parquet::WriterProperties::Builder builder;
-  builder.compression(compression.codec);
-  if (compression.level != 0) builder.compression_level(compression.level);
-  builder.enable_store_decimal_as_integer()
+  builder.compression(compression.codec)->compression_level(compression.level)->enable_store_decimal_as_integer()
       ->enable_page_checksum()
       ->max_row_group_length(std::numeric_limits<int64_t>::max())
       ->max_statistics_size(kLongestBound)
       ->set_size_statistics_level(parquet::SizeStatisticsLevel::None)
       ->disable_write_page_index();  // It holds offsets, so its row group could not be moved.
-  Common common{.schema = std::move(schema), .properties = builder.build()};
+  Common common{.schema = std::move(schema), .compression = compression, .properties = builder.build()};
 
   for (const auto& field : common.schema->fields()) {
     parquet::schema::NodePtr node;

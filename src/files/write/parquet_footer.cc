@@ -10,6 +10,7 @@
 #include <map>
 
 #include "core/error.h"
+#include "files/write/parquet_bits.h"
 
 // The library serialises everything but the counts. In Thrift's compact protocol a footer is
 //
@@ -19,11 +20,6 @@
 
 namespace caravan::files {
 namespace {
-
-void AppendVarint(uint64_t value, std::string& out) {
-  for (; value >= 0x80; value >>= 7) out += static_cast<char>(value | 0x80);
-  out += static_cast<char>(value);
-}
 
 std::string Counts(int64_t rows, size_t row_groups) {
   constexpr char kNextFieldIsList = 0x19;
@@ -56,6 +52,13 @@ void CopyChunk(const parquet::ColumnChunkMetaData& chunk, int64_t shift,
 
 }  // namespace
 
+void CopyChunks(const parquet::RowGroupMetaData& row_group, int64_t shift,
+                parquet::RowGroupMetaDataBuilder& copy) {
+  for (int i = 0; i < row_group.num_columns(); ++i) {
+    CopyChunk(*row_group.ColumnChunk(i), shift, *copy.NextColumnChunk());
+  }
+}
+
 ParquetFooter::ParquetFooter(const parquet::FileMetaData& empty_file,
                              std::shared_ptr<parquet::WriterProperties> properties)
     : empty_file_(empty_file),
@@ -67,11 +70,13 @@ ParquetFooter::ParquetFooter(const parquet::FileMetaData& empty_file,
 void ParquetFooter::Add(const parquet::RowGroupMetaData& row_group, int64_t shift) {
   const auto file = parquet::FileMetaDataBuilder::Make(empty_file_.schema(), properties_);
   parquet::RowGroupMetaDataBuilder& copy = *file->AppendRowGroup();
-  for (int i = 0; i < row_group.num_columns(); ++i) {
-    CopyChunk(*row_group.ColumnChunk(i), shift, *copy.NextColumnChunk());
-  }
+  CopyChunks(row_group, shift, copy);
   copy.set_num_rows(row_group.num_rows());
-  copy.Finish(row_group.total_byte_size());
+  int64_t uncompressed = 0;
+  for (int i = 0; i < row_group.num_columns(); ++i) {
+    uncompressed += row_group.ColumnChunk(i)->total_uncompressed_size();
+  }
+  copy.Finish(uncompressed);
   const std::string alone = file->Finish()->SerializeToString();
 
   head_size_ = std::ranges::mismatch(alone, blank_).in1 - alone.begin();

@@ -9,6 +9,10 @@
 
 namespace caravan::files {
 
+/// Adds the metadata of chunks that have been moved `shift` bytes further on.
+void CopyChunks(const parquet::RowGroupMetaData& row_group, int64_t shift,
+                parquet::RowGroupMetaDataBuilder& copy);
+
 /// The footer of a file whose row groups were written elsewhere. It keeps them serialised: as
 /// objects they take ten times the memory, which a long and wide table could not afford.
 class ParquetFooter {

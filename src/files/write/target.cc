@@ -23,12 +23,13 @@ struct CodecName {
   std::optional<Wrapping> wrapping;  // Unset if it cannot wrap a text file.
 };
 
+constexpr int kNoLevel = arrow::util::kUseDefaultCompressionLevel;
 constexpr auto kCodecs = std::to_array<CodecName>({
     {"zstd", arrow::Compression::ZSTD, 1, 22, Wrapping::kZstd},
     {"gzip", arrow::Compression::GZIP, 6, 9, Wrapping::kGzip},
     {"lz4", arrow::Compression::LZ4, 1, 12, std::nullopt},
-    {"snappy", arrow::Compression::SNAPPY, 0, 0, std::nullopt},
-    {"none", arrow::Compression::UNCOMPRESSED, 0, 0, Wrapping::kNone},
+    {"snappy", arrow::Compression::SNAPPY, kNoLevel, 0, std::nullopt},
+    {"none", arrow::Compression::UNCOMPRESSED, kNoLevel, 0, Wrapping::kNone},
 });
 
 [[noreturn]] void Refuse(const std::string& message, std::string hint) {
@@ -101,8 +102,9 @@ Compression ChooseCompression(std::string_view text, FileKind& kind) {
   const size_t colon = text.find(':');
   const CodecName& codec = FindCodec(text.substr(0, colon), kind);
   Compression compression{codec.codec, codec.usual_level};
-  if (colon != std::string_view::npos)
-    compression.level = ParseLevel(text.substr(colon + 1), codec);
+  if (colon != std::string_view::npos) {
+compression.level = ParseLevel(text.substr(colon + 1), codec);
+}
 
   const std::string refusal =
       fmt::format("{} files cannot have --compression {}", kind.extension(), codec.name);
@@ -133,11 +135,6 @@ void ChooseDialect(const CsvOptions& csv, Target& target) {
 }
 
 }  // namespace
-
-std::unique_ptr<arrow::util::Codec> Compression::MakeCodec() const {
-  const int chosen = level == 0 ? arrow::util::kUseDefaultCompressionLevel : level;
-  return Unwrap(arrow::util::Codec::Create(codec, chosen));
-}
 
 Target ChooseTarget(const std::string& path, Entry existing, const WriteOptions& options) {
   if (path.empty()) Refuse("the target's name is empty", "name a file, a folder, or -");

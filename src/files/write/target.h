@@ -1,24 +1,13 @@
 #pragma once
 
-#include <arrow/util/type_fwd.h>
-
-#include <cstdint>
-#include <memory>
 #include <string>
 
 #include "files/format.h"
+#include "files/write/compressor.h"
 #include "files/write/destination.h"
 #include "storage/storage.h"
 
 namespace caravan::files {
-
-struct Compression {
-  arrow::Compression::type codec = arrow::Compression::UNCOMPRESSED;
-  int level = 0;
-
-  /// Null if there is no compression. A codec is for one thread.
-  [[nodiscard]] std::unique_ptr<arrow::util::Codec> MakeCodec() const;
-};
 
 /// What a path and the options come to, with nothing left open.
 struct Target {

@@ -13,22 +13,12 @@ namespace caravan::files {
 namespace {
 
 /// Enough that starting the compressor afresh for each piece costs little.
-constexpr int64_t kCompressedPieceBytes = 1 << 20;
-
-std::shared_ptr<arrow::Buffer> Compress(arrow::util::Codec* codec,
-                                        std::shared_ptr<arrow::Buffer> text) {
-  if (codec == nullptr) return text;
-  const int64_t most = codec->MaxCompressedLen(text->size(), text->data());
-  auto packed = Unwrap(arrow::AllocateResizableBuffer(most));
-  Check(packed->Resize(
-      Unwrap(codec->Compress(text->size(), text->data(), most, packed->mutable_data()))));
-  return packed;
-}
+constexpr int64_t kPieceBytes = 512 << 10;
 
 class TextEncoder final : public Encoder {
  public:
   TextEncoder(const TextEncoding& encoding, Compression compression)
-      : encoding_(encoding), codec_(compression.MakeCodec()) {}
+      : encoding_(encoding), compressor_(compression) {}
 
   void Add(const Batch& batch) override {
     cells_.resize(batch.columns.size());
@@ -38,17 +28,19 @@ class TextEncoder final : public Encoder {
   }
 
   [[nodiscard]] bool full() const override {
-    return text_.length() >= (codec_ ? kCompressedPieceBytes : kBatchBytes / 8);
+    return text_.length() >= kPieceBytes;
   }
 
   Piece Cut() override {
-    const auto bytes = Compress(codec_.get(), Unwrap(text_.Finish(/*shrink_to_fit=*/false)));
+    const std::string_view text(text_.data_as<char>(), text_.length());
+    const auto bytes = arrow::Buffer::FromString(compressor_.Compress(text));
+    text_.Rewind(0);
     return {.rows = std::exchange(rows_, 0), .bytes = bytes->size(), .buffers = {bytes}};
   }
 
  private:
   const TextEncoding& encoding_;
-  std::unique_ptr<arrow::util::Codec> codec_;
+  Compressor compressor_;
   std::vector<pg::Cells> cells_;
   arrow::BufferBuilder text_;
   int64_t rows_ = 0;
@@ -73,7 +65,7 @@ class TextFramer final : public Framer {
 
  private:
   [[nodiscard]] arrow::BufferVector Wrap(const std::string& text) const {
-    return {Compress(compression_.MakeCodec().get(), arrow::Buffer::FromString(text))};
+    return {arrow::Buffer::FromString(Compressor(compression_).Compress(text))};
   }
 
   std::string header_;

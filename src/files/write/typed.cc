@@ -6,6 +6,7 @@
 #include <arrow/compute/cast.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
+#include <arrow/util/byte_size.h>
 #include <fmt/format.h>
 
 #include "core/error.h"
@@ -13,6 +14,8 @@
 
 namespace caravan::files {
 namespace {
+
+constexpr int64_t kArrayOverhead = 512;  // The objects that describe an array.
 
 std::shared_ptr<arrow::Field> Plain(const std::shared_ptr<arrow::Field>& field) {
   const arrow::DataType& type = *field->type();
@@ -61,16 +64,18 @@ std::string SchemaMismatch(const arrow::Schema& existing, const arrow::Schema& w
   return {};
 }
 
-void BatchJoiner::Add(const Batch& batch) {
-  columns_.resize(batch.columns.size());
-  for (size_t i = 0; i < columns_.size(); ++i) {
-    const auto& array = batch.columns[i];
-    const auto& type = schema_->fields()[i]->type();
-    columns_[i].push_back(array->type()->Equals(type) ? array
-                                                      : Unwrap(arrow::compute::Cast(*array, type)));
+std::shared_ptr<arrow::Array> AsType(const std::shared_ptr<arrow::Array>& array,
+                                     const std::shared_ptr<arrow::DataType>& type) {
+  return array->type()->Equals(type) ? array : Unwrap(arrow::compute::Cast(*array, type));
+}
+
+void BatchJoiner::Add(std::span<const std::shared_ptr<arrow::Array>> columns) {
+  columns_.resize(columns.size());
+  for (size_t i = 0; i < columns.size(); ++i) {
+    columns_[i].push_back(AsType(columns[i], schema_->fields()[i]->type()));
+    bytes_ += arrow::util::TotalBufferSize(*columns_[i].back()) + kArrayOverhead;
   }
-  rows_ += batch.rows;
-  bytes_ += batch.bytes();
+  rows_ += columns[0]->length();
 }
 
 std::shared_ptr<arrow::RecordBatch> BatchJoiner::Take() {

@@ -5,11 +5,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
-
-#include "core/batch.h"
 
 // What the Parquet and Arrow encodings share.
 
@@ -17,6 +16,10 @@ namespace caravan::files {
 
 /// Each dictionary type is replaced by that of its values: pieces cannot share a dictionary.
 std::shared_ptr<arrow::Schema> WithoutDictionaries(const arrow::Schema& schema);
+
+/// `array` in the type that WithoutDictionaries() gave its column.
+std::shared_ptr<arrow::Array> AsType(const std::shared_ptr<arrow::Array>& array,
+                                     const std::shared_ptr<arrow::DataType>& type);
 
 /// As Encoding::Mismatch().
 std::string SchemaMismatch(const arrow::Schema& existing, const arrow::Schema& written);
@@ -26,7 +29,7 @@ class BatchJoiner {
  public:
   explicit BatchJoiner(std::shared_ptr<arrow::Schema> schema) : schema_(std::move(schema)) {}
 
-  void Add(const Batch& batch);
+  void Add(std::span<const std::shared_ptr<arrow::Array>> columns);
   /// All that was added since the last call, in the schema's types.
   std::shared_ptr<arrow::RecordBatch> Take();
 
@@ -43,6 +46,8 @@ class BatchJoiner {
 /// Collects what a library writes, and keeps whole buffers instead of copying them.
 class BufferList final : public arrow::io::OutputStream {
  public:
+  explicit BufferList(int64_t position = 0) : position_(position) {}
+
   /// What was written since the last call.
   arrow::BufferVector Take() { return std::exchange(buffers_, {}); }
 
@@ -54,7 +59,7 @@ class BufferList final : public arrow::io::OutputStream {
 
  private:
   arrow::BufferVector buffers_;
-  int64_t position_ = 0;
+  int64_t position_;
 };
 
 }  // namespace caravan::files
