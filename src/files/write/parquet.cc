@@ -12,8 +12,8 @@
 #include <limits>
 
 #include "core/error.h"
-#include "files/write/parquet_footer.h"
 #include "files/write/parquet_column.h"
+#include "files/write/parquet_footer.h"
 #include "files/write/parquet_values.h"
 #include "files/write/typed.h"
 
@@ -109,13 +109,16 @@ class ParquetFramer final : public Framer {
 
 Common MakeCommon(std::shared_ptr<arrow::Schema> schema, Compression compression) {
   parquet::WriterProperties::Builder builder;
-  builder.compression(compression.codec)->compression_level(compression.level)->enable_store_decimal_as_integer()
+  builder.compression(compression.codec)
+      ->compression_level(compression.level)
+      ->enable_store_decimal_as_integer()
       ->enable_page_checksum()
       ->max_row_group_length(std::numeric_limits<int64_t>::max())
       ->max_statistics_size(kLongestBound)
       ->set_size_statistics_level(parquet::SizeStatisticsLevel::None)
       ->disable_write_page_index();  // It holds offsets, so its row group could not be moved.
-  Common common{.schema = std::move(schema), .compression = compression, .properties = builder.build()};
+  Common common{
+      .schema = std::move(schema), .compression = compression, .properties = builder.build()};
 
   for (const auto& field : common.schema->fields()) {
     parquet::schema::NodePtr node;

@@ -71,7 +71,9 @@ class Numbers {
 
   std::vector<T> page_;
   Dictionary<Key> dictionary_;
-  static constexpr T kHighest = std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
+  static constexpr T kHighest = std::numeric_limits<T>::has_infinity
+                                    ? std::numeric_limits<T>::infinity()
+                                    : std::numeric_limits<T>::max();
   T min_ = kHighest;
   T max_ = std::min(std::numeric_limits<T>::lowest(), -kHighest);
   bool has_nan_ = false;

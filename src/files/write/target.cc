@@ -103,8 +103,8 @@ Compression ChooseCompression(std::string_view text, FileKind& kind) {
   const CodecName& codec = FindCodec(text.substr(0, colon), kind);
   Compression compression{codec.codec, codec.usual_level};
   if (colon != std::string_view::npos) {
-compression.level = ParseLevel(text.substr(colon + 1), codec);
-}
+    compression.level = ParseLevel(text.substr(colon + 1), codec);
+  }
 
   const std::string refusal =
       fmt::format("{} files cannot have --compression {}", kind.extension(), codec.name);

@@ -27,9 +27,7 @@ class TextEncoder final : public Encoder {
     rows_ += batch.rows;
   }
 
-  [[nodiscard]] bool full() const override {
-    return text_.length() >= kPieceBytes;
-  }
+  [[nodiscard]] bool full() const override { return text_.length() >= kPieceBytes; }
 
   Piece Cut() override {
     const std::string_view text(text_.data_as<char>(), text_.length());
