@@ -98,6 +98,19 @@ bool IsIdentifier(std::string_view text) {
   return text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_?") == std::string_view::npos;
 }
 
+/// Whether the rows above a full one are a title, and it is the header.
+bool IsTitled(std::span<const Row> above, std::span<const Row> table, bool usual_delimiter) {
+  const Row& header = table[0];
+  if (IsValue(header.fields[0]) || IsIdentifier(above[0].text)) return false;
+  const bool lone_cells =
+      std::ranges::all_of(above, [](const Row& row) { return row.filled == 1; });
+  if (lone_cells && HeadsValues(table)) return true;
+  if (std::ranges::any_of(header.fields, IsValue)) return false;
+  if (header.after_gap || (HeadsValues(table) && above[0].filled * 2 <= header.filled)) return true;
+  // With another delimiter, this may be one column whose values hold that character.
+  return lone_cells && (usual_delimiter || above[0].text.find(' ') != std::string_view::npos);
+}
+
 /// Which row is the header. It is the first, unless a later one is plainly it: to take data for a
 /// title would lose rows.
 size_t FindHeader(const Head& head, const std::optional<Table>& target, char usual_delimiter) {
@@ -106,24 +119,18 @@ size_t FindHeader(const Head& head, const std::optional<Table>& target, char usu
   for (const Row& row : rows) {
     if (row.fields.size() == head.width()) reach = std::max(reach, row.reach);
   }
-  bool lone_cells = true;  // All rows so far have just one, as the lines of a title do.
-  for (size_t i = 0; i < std::min(rows.size(), kMaxTitleRows); ++i) {
+  const size_t candidates = std::min<size_t>(
+      std::ranges::find(rows, false, &Row::well_formed) - rows.begin(), kMaxTitleRows);
+  for (size_t i = 0; target && i < candidates; ++i) {
+    if (NamesColumnsOf(*target, rows[i]) && (i == 0 || rows[i].reach >= reach)) return i;
+  }
+  for (size_t i = 0; i < candidates; ++i) {
     const Row& row = rows[i];
-    if (!row.well_formed) break;
-    if (target && NamesColumnsOf(*target, row) && (i == 0 || row.reach >= reach)) return i;
+    // One name may be missing, as that of an index is.
     const bool is_full = row.reach >= reach && row.filled + 1 >= reach && row.filled > 1;
-    const bool fits = row.fields.size() == head.width() || row.reach == reach;
-    if (is_full && fits && !target) {
-      if (i == 0 || IsValue(row.fields[0]) || IsIdentifier(rows[0].text)) break;
-      const bool all_words = std::ranges::none_of(row.fields, IsValue);
-      if (HeadsValues(rows.subspan(i)) && (lone_cells || (all_words && rows[0].filled == 1)))
-        return i;
-      // With another delimiter, this may be one column whose values hold that character.
-      const bool is_title = lone_cells && (head.dialect().delimiter == usual_delimiter ||
-                                           rows[0].text.find(' ') != std::string_view::npos);
-      return all_words && (row.after_gap || is_title) ? i : 0;
-    }
-    lone_cells &= row.filled == 1;
+    if (!is_full || (row.fields.size() != head.width() && row.reach != reach)) continue;
+    const bool is_usual = head.dialect().delimiter == usual_delimiter;
+    return i > 0 && IsTitled(rows.first(i), rows.subspan(i), is_usual) ? i : 0;
   }
   return 0;
 }
@@ -260,6 +267,7 @@ CsvLayout ReadLayout(TextStream& stream, const InputFile& file, Reading& reading
   layout.names = NamesIn(header, std::min(reach, header.fields.size()), dialect.quote);
   CheckColumnNames(layout.names, label);
   layout.width = std::max(header.fields.size(), reach <= header.fields.size() ? head.width() : 0);
+  layout.quotes_sparingly = !header.text.starts_with(dialect.quote);
   dialect.padded = IsPadded(rows, dialect.delimiter);
   if (title > 0) {
     reading.job.Note(fmt::format("{}: the header is on line {}; left out the title above it, {}",

@@ -20,6 +20,8 @@ struct CsvLayout {
   bool delimiter_is_sniffed = false;
   /// It has a byte-order mark, CRLF or a title, none of which a database export has.
   bool from_spreadsheet = false;
+  /// Its writer does not quote everything, so "" is meant as text.
+  bool quotes_sparingly = false;
 };
 
 /// Finds the dialect and the header, and leaves `stream` at the first row.

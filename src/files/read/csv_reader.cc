@@ -124,15 +124,22 @@ class CsvReader final : public FileReader {
         habits_(HabitsFrom(reading.options)) {
     const CsvLayout& layout = parser_->layout;
     sample_.resize(layout.names.size());
+    is_text_.resize(layout.names.size());
     CsvTokenizer tokenizer(head_, layout.dialect, unescaped_);
     for (Record record; tokenizer.Next(record);) {
       if (record.fault != Record::Fault::kNone || !HasItsFields(record, layout)) continue;
       if (!IsUtf8(record.text)) continue;
       for (size_t i = 0; i < sample_.size(); ++i) {
-        if (!record.fields[i].empty()) sample_[i].push_back(record.fields[i]);
+        const pg::Cell field = record.fields[i];
+        if (!field.empty()) {
+          sample_[i].push_back(field);
+        } else if (!pg::IsNull(field) && *field.data() == layout.dialect.quote) {
+          is_text_[i] = layout.quotes_sparingly;
+        }
       }
     }
-    habits_.standard = !layout.delimiter_is_sniffed && layout.dialect.delimiter != ';';
+    habits_.standard =
+        !layout.delimiter_is_sniffed && !layout.from_spreadsheet && layout.dialect.delimiter != ';';
     if (layout.delimiter_is_sniffed && !habits_.mark_is_given) {
       habits_.decimal_mark = MarkOf(sample_, layout.dialect.delimiter);
     }
@@ -141,7 +148,9 @@ class CsvReader final : public FileReader {
   Table Describe() override {
     Table table;
     for (size_t i = 0; i < sample_.size(); ++i) {
-      table.columns.push_back(GuessColumn(parser_->layout.names[i], sample_[i], habits_));
+      const std::string& name = parser_->layout.names[i];
+      table.columns.push_back(is_text_[i] ? pg::Type("text").MakeColumn(name)
+                                          : GuessColumn(name, sample_[i], habits_));
     }
     return table;
   }
@@ -178,6 +187,7 @@ class CsvReader final : public FileReader {
   Chunk head_;
   pg::Cells unescaped_;
   Sample sample_;
+  std::vector<bool> is_text_;  // The column has an empty string.
   Habits habits_;
 };
 

@@ -25,6 +25,9 @@ void Call(std::string_view context, Function function, Arguments... arguments) {
   const std::string message = error.message != nullptr ? error.message : "DuckDB failed";
   if (error.release != nullptr) error.release(&error);
   if (status == ADBC_STATUS_OK) return;
+  if (message.starts_with("Out of Memory")) {
+    throw Error(fmt::format("{}: DuckDB ran out of memory", context), "allow more with --memory");
+  }
   // What follows quotes a statement that the user never wrote.
   throw Error(fmt::format("{}: {}", context, Trim(message.substr(0, message.find("\nLINE ")))));
 }

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "core/error.h"
 #include "files/read/numbers.h"
@@ -146,18 +147,27 @@ Column GuessColumn(std::string name, std::span<const pg::Cell> sample, const Hab
 std::optional<std::string> WhyText(const std::string& name, std::span<const pg::Cell> sample,
                                    const Habits& habits) {
   const Values values = ValuesOf(sample);
-  const auto note = [&](std::string_view option) {
-    return fmt::format("column {} is read as text, since values such as {} are ambiguous; give {}",
-                       Excerpt(name), Excerpt(values[0]), option);
+  const auto note = [&](auto is_culprit, std::string_view why) -> std::optional<std::string> {
+    const auto culprit = std::ranges::find_if(values, is_culprit);
+    if (culprit == values.end()) return std::nullopt;
+    return fmt::format("column {} is read as text, since {} {}", Excerpt(name), Excerpt(*culprit),
+                       why);
   };
   const auto is_date = [](pg::Cell value) {
-    return IsAmbiguousDate(value) || RespellDate(value, DateOrder::kUnknown);
+    return RespellDate(value, DateOrder::kDayFirst) || RespellDate(value, DateOrder::kMonthFirst);
   };
   const auto is_marked = [](pg::Cell value) { return !ShapeOf(value) || IsAmbiguousNumber(value); };
   if (habits.literal) return std::nullopt;
-  if (all_of(values, is_date) && any_of(values, IsAmbiguousDate)) return note("--date-format");
-  if (all_of(values, IsAnyNumber) && any_of(values, is_marked)) return note("--decimal");
-  return std::nullopt;
+  if (all_of(values, IsAnyNumber))
+    return note(is_marked, "is ambiguous; for numbers, give --decimal");
+  if (all_of(values, is_date))
+    return note(IsAmbiguousDate, "is ambiguous; for dates, give --date-format");
+  if (std::ranges::count_if(values, [](pg::Cell value) { return ShapeOf(value).has_value(); }) *
+          2 <=
+      std::ssize(values))
+    return std::nullopt;
+  return note(std::not_fn(IsAnyNumber),
+              "is not a number as most are; if it means NULL, give --null");
 }
 
 std::optional<Column> Widen(const Column& a, const Column& b) {

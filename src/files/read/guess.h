@@ -14,7 +14,7 @@ namespace caravan::files {
 /// that holds every cell exactly. Without any value to go by, it is text with Arrow's null type.
 Column GuessColumn(std::string name, std::span<const pg::Cell> sample, const Habits& habits);
 
-/// A line for the summary, if a column was left as text only because its spelling is ambiguous.
+/// A line for the summary, if a column was left as text although it looks like numbers or dates.
 std::optional<std::string> WhyText(const std::string& name, std::span<const pg::Cell> sample,
                                    const Habits& habits);
 

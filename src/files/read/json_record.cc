@@ -61,7 +61,8 @@ JsonField Visit(json::value value, json::document& document, int depth) {
       field.text = field.json;
       return field;
   }
-  field.text = field.json = Trim({field.json.data(), document.current_location().value()});
+  const char* const start = &field.json.front();
+  field.text = field.json = Trim({start, document.current_location().value()});
   return field;
 }
 

@@ -147,6 +147,7 @@ class FilterSource final : public Source {
   Batch Apply(DuckDb& duckdb, Batch batch) {
     const Table& source = files_->table();
     std::vector<Column> shown;
+    shown.reserve(used_.size());
     for (const size_t i : used_) {
       shown.push_back(ForDuckDb(FitNumeric(source.columns[i], *batch.columns[i])));
     }
@@ -186,7 +187,7 @@ class QuerySource final : public Source {
       sql_ = fmt::format("SELECT * FROM ({}\n) AS t WHERE ({}\n)", sql_, selection.where);
     }
     duckdb_.emplace("--query", job.stop_token(),
-                    std::max<int64_t>(job.limits().memory / 4, 48 << 20));
+                    std::max<int64_t>(job.limits().memory * 2 / 5, 48 << 20));
     Load(EmptyBatch(files_->table()), true);
     schema_ = duckdb_->Run(sql_);
     Table result = DescribeSchema(*schema_, "the result of --query");
@@ -236,6 +237,7 @@ class QuerySource final : public Source {
   void Load(const Batch& batch, bool anew) {
     const Table& source = files_->table();
     std::vector<Column> shown;
+    shown.reserve(source.columns.size());
     for (const Column& column : source.columns) shown.push_back(ForDuckDb(column));
     const auto rows =
         ToSqlRows(batch, source, PositionsIn(source, source.column_names()), shown, job_);

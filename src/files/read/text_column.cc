@@ -35,6 +35,24 @@ pg::Cell Keep(std::string_view text, pg::Cells& room) {
   return room[room.size() - 1];
 }
 
+/// Whether a cell is digits with at most one point, and no leading zero, as nearly all numbers are.
+bool IsPlainNumber(pg::Cell cell, bool may_have_point) {
+  size_t digits = 0;
+  size_t points = 0;
+  for (const char c : cell) {
+    digits += static_cast<size_t>(static_cast<unsigned char>(c - '0') < 10);
+    points += static_cast<size_t>(c == '.');
+  }
+  return digits > 0 && digits + (may_have_point && points == 1 ? 1 : 0) == cell.size() &&
+         (cell[0] != '0' || cell.size() == 1 || cell[1] == '.');
+}
+
+/// Whether it starts with one or two digits, and so not with a year.
+bool StartsWithDayOrMonth(pg::Cell cell) {
+  const size_t digits = cell.find_first_not_of("0123456789");
+  return digits == 1 || digits == 2;
+}
+
 /// Which of two answers most cells of the sample give, if any gives one.
 template <typename Answer, typename Ask>
 std::optional<Answer> Vote(std::span<const pg::Cell> sample, Answer usual, Answer other, Ask ask) {
@@ -115,8 +133,7 @@ std::optional<BadCell> TextColumn::RespellAsDate(pg::Cell& cell, pg::Cells& room
     date = RespellDate(cell, order_);
   if (date) {
     cell = Keep(*date, room);
-  } else if (!is_iso && cell.substr(0, 4).find_first_not_of("0123456789") < 3 && cell[0] >= '0' &&
-             cell[0] <= '9') {
+  } else if (!is_iso && StartsWithDayOrMonth(cell)) {
     if (has_format) return BadCell{0, "is not a date as --date-format spells them"};
     if (order_ == DateOrder::kUnknown && IsAmbiguousDate(cell)) {
       return BadCell{0, "is ambiguous: the day or the month may come first", kHint};
@@ -141,8 +158,13 @@ void TextColumn::Respell(std::span<pg::Cell> cells, pg::Cells& room,
   const Family family = type_.is_array() ? Family::kOther : type_.family();
   const bool trims =
       family != Family::kOther && family != Family::kJson && family != Family::kBytes;
+  const bool takes_digits = IsNumber(family) && (family != Family::kFloat || !guessed_);
+  const bool takes_point = habits_.decimal_mark == '.';
+  const bool takes_iso = family == Family::kDate && habits_.date_format.empty();
   for (size_t row = 0; row < cells.size(); ++row) {
     pg::Cell& cell = cells[row];
+    if (takes_digits && IsPlainNumber(cell, takes_point)) continue;
+    if (takes_iso && cell.size() == 10 && StartsWithIsoDate(cell)) continue;
     if (cell.empty() || cell.front() == ' ' || cell.back() == ' ') {
       if (Trim(cell).empty()) {
         if (!habits_.literal) cell = pg::kNull;
