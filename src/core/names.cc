@@ -98,6 +98,10 @@ bool TablePattern::Matches(const TableName& table) const {
          matches(globs_.name, table.name);
 }
 
+bool MatchesAny(std::span<const TablePattern> patterns, const TableName& table) {
+  return std::ranges::any_of(patterns, [&](const auto& pattern) { return pattern.Matches(table); });
+}
+
 std::vector<std::string> ParseNameList(std::string_view text) {
   return SplitNames(text, ',', [](std::string& part, char c, bool) { part += c; });
 }
@@ -109,6 +113,10 @@ std::string QuoteNames(std::span<const std::string> names) {
 }
 
 std::string QuoteLiteral(std::string_view text) { return "E" + Enclose(text, '\'', "'\\"); }
+
+std::string Clause(std::string_view pattern, std::string_view text) {
+  return text.empty() ? "" : fmt::format(fmt::runtime(pattern), text);
+}
 
 std::string ToLower(std::string_view ascii) {
   std::string lower(ascii);

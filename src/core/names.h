@@ -41,12 +41,16 @@ class TablePattern {
   bool has_wildcards_ = false;
 };
 
+bool MatchesAny(std::span<const TablePattern> patterns, const TableName& table);
+
 /// Splits `id, "Unit Price"` at commas outside quotes. Case is kept: see Table::Find().
 std::vector<std::string> ParseNameList(std::string_view text);
 
 std::string QuoteName(std::string_view name);
 std::string QuoteNames(std::span<const std::string> names);
 std::string QuoteLiteral(std::string_view text);
+/// `pattern` with `text` in place of its {}; nothing if `text` is empty.
+std::string Clause(std::string_view pattern, std::string_view text);
 
 std::string ToLower(std::string_view ascii);
 

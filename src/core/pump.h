@@ -13,7 +13,7 @@ namespace caravan {
 
 /// One table on its way.
 struct Transfer {
-  std::unique_ptr<Source> source;
+  std::shared_ptr<Source> source;
   std::unique_ptr<Sink> sink;
   Staged staged;  // Set by Pump(); `rejected` then includes the source's.
 };

@@ -25,6 +25,7 @@ struct Column {
   std::shared_ptr<arrow::DataType> arrow_type;
   bool not_null = false;
   bool generated = false;  // Computed by the server, so never loaded.
+  bool cast = false;       // The user chose the type.
   std::string comment;
 };
 

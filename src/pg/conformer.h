@@ -23,7 +23,8 @@ class Conformer {
     kBaseType,
   };
 
-  /// `columns` has an entry for each array of the batches. `hint` goes with each bad row.
+  /// `columns` has an entry for each array of the batches; one without a `base_type` is left
+  /// alone. `hint` goes with each bad row.
   Conformer(std::vector<Column> columns, Goal goal, Job& job, std::string hint = {});
 
   /// Arrays that are right already are not copied. A row with a value that does not fit, or a NULL

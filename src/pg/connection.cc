@@ -114,6 +114,24 @@ Result Connection::Execute(const std::string& sql) {
   return Collect();
 }
 
+std::optional<ServerError> Connection::Attempt(const std::string& sql) {
+  return Attempt([&] { Execute(sql); });
+}
+
+std::optional<ServerError> Connection::Attempt(const std::function<void()>& statements) {
+  const bool nested = is_in_transaction();
+  if (nested) Execute("SAVEPOINT attempt");
+  try {
+    statements();
+  } catch (const ServerError& error) {
+    if (PQstatus(handle_.get()) != CONNECTION_OK) throw;
+    if (nested) Execute("ROLLBACK TO attempt; RELEASE attempt");
+    return error;
+  }
+  if (nested) Execute("RELEASE attempt");
+  return std::nullopt;
+}
+
 std::vector<Result::Field> Connection::Describe(const std::string& sql) {
   if (PQsendPrepare(handle_.get(), "", sql.c_str(), 0, nullptr) == 0) ThrowLost();
   Collect();

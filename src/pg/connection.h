@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -32,6 +33,9 @@ class Connection {
   Result Query(const std::string& sql, const std::vector<std::string>& parameters = {});
   /// Runs several statements in one round trip, and returns the last one's result.
   Result Execute(const std::string& sql);
+  /// As Execute(), but if the server refuses, the error is returned and the transaction goes on.
+  std::optional<ServerError> Attempt(const std::string& sql);
+  std::optional<ServerError> Attempt(const std::function<void()>& statements);
   /// The columns that a query would give, without running it.
   std::vector<Result::Field> Describe(const std::string& sql);
 

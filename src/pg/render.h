@@ -18,6 +18,9 @@ namespace caravan::pg {
 /// The cells may point into `array`.
 void ToText(const arrow::Array& array, Cells& cells);
 
+/// The same for one value, for a message.
+std::optional<std::string> TextOf(const arrow::Array& array, int64_t row);
+
 /// As ToText(), but each cell that is not NULL is one JSON value on one line. `type` tells what
 /// a utf8 array holds: JSON and numbers go in bare. NaN and the infinities become strings.
 void ToJson(const arrow::Array& array, const Type& type, Cells& cells);

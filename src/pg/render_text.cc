@@ -164,6 +164,13 @@ void ToText(const arrow::Array& array, Cells& cells) {
   }
 }
 
+std::optional<std::string> TextOf(const arrow::Array& array, int64_t row) {
+  const auto value = array.Slice(row, 1);
+  Cells text;
+  ToText(*value, text);
+  return IsNull(text[0]) ? std::nullopt : std::optional<std::string>(text[0]);
+}
+
 bool IsFlatList(const arrow::DataType& type) {
   const bool list = type.id() == arrow::Type::LIST || type.id() == arrow::Type::FIXED_SIZE_LIST;
   return list && !arrow::is_nested(type.field(0)->type()->id());

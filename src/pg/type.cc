@@ -165,6 +165,7 @@ Type::Type(std::string_view name) : name_(Trim(name)) {
   if (row->name == "character{}" && !spelling->modifiers.first) spelling->modifiers.first = 1;
   name_ = Spell(*row, *spelling);
   family_ = row->family;
+  is_known_ = true;
   codec_ = row->codec(spelling->modifiers);
   if (is_array_) {
     const bool exact = family_ == Family::kText || arrow_type()->id() != arrow::Type::STRING;

@@ -60,6 +60,8 @@ class Type {
   /// As format_type() spells it.
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] Family family() const { return family_; }
+  /// False for a name that only a server could judge.
+  [[nodiscard]] bool is_known() const { return is_known_; }
   [[nodiscard]] bool is_array() const { return is_array_; }
   /// utf8 for the types that travel as text.
   [[nodiscard]] std::shared_ptr<arrow::DataType> arrow_type() const;
@@ -82,6 +84,7 @@ class Type {
  private:
   std::string name_;
   Family family_ = Family::kOther;
+  bool is_known_ = false;
   bool is_array_ = false;
   std::shared_ptr<const Codec> codec_;
 };

@@ -1,6 +1,5 @@
 #include "pg/url.h"
 
-#include <fmt/format.h>
 #include <libpq-fe.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <memory>
 
 #include "core/error.h"
+#include "core/names.h"
 
 namespace caravan::pg {
 
@@ -20,6 +20,14 @@ bool IsDatabaseUrl(std::string_view place) {
   const bool path =
       place.find('/') != std::string_view::npos && place.find(' ') == std::string_view::npos;
   return std::ranges::any_of(kStarts, starts) || (!path && std::ranges::any_of(kKeywords, starts));
+}
+
+bool MayHoldPassword(std::string_view text) {
+  constexpr auto kNone = std::string_view::npos;
+  const size_t scheme = text.find(":/");
+  const size_t at = text.rfind('@');
+  return text.find("password=") != kNone ||
+         (scheme != kNone && at != kNone && text.find(':', scheme + 1) < at);
 }
 
 std::string DescribeUrl(const std::string& url) {
@@ -41,11 +49,9 @@ std::string DescribeUrl(const std::string& url) {
                 "write postgresql://user:password@host:port/database, with %40 for @, %2F for / "
                 "and %25 for % inside a part");
   }
-  const auto with = [&](std::string_view before, const char* part, std::string_view after) {
-    return parts[part].empty() ? "" : fmt::format("{}{}{}", before, parts[part], after);
-  };
-  return "postgresql://" + with("", "user", "@") + with("", "host", "") + with(":", "port", "") +
-         with("/", "dbname", "") + with("?service=", "service", "");
+  return "postgresql://" + Clause("{}@", parts["user"]) + Clause("{}", parts["host"]) +
+         Clause(":{}", parts["port"]) + Clause("/{}", parts["dbname"]) +
+         Clause("?service={}", parts["service"]);
 }
 
 }  // namespace caravan::pg

@@ -16,8 +16,8 @@ struct WriteOptions {
   std::optional<FileKind> kind;  // Unset: from the path; Parquet for a folder, CSV for `-`.
   CsvOptions csv;
   Mode mode = Mode::kCreate;
-  std::string
-      compression;        // Empty: zstd inside Parquet and Arrow, and what the name says for text.
+  /// Empty: zstd inside Parquet and Arrow, and what the name says for text.
+  std::string compression;
   int64_t file_size = 0;  // Start another file at about this many bytes; 0 is never.
   std::vector<std::string> partition_by;
   /// The path is a folder with an entry for each table, named as in TableName::label().

@@ -1,0 +1,2 @@
+add_subdirectory(postgres)
+caravan_library(warehouse PUBLIC caravan_core PRIVATE caravan_postgres)

@@ -1,0 +1,1 @@
+caravan_library(postgres PUBLIC caravan_pg)

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/job.h"
+#include "pg/connection.h"
+#include "warehouse/postgres/definition.h"
+#include "warehouse/warehouse.h"
+
+namespace caravan::postgres {
+
+/// Where the catalogs of PostgreSQL's versions and relatives differ: SQL for pg_class row `c`.
+struct Dialect {
+  int version = 0;
+  std::string is_partition;
+  std::string is_heap;
+  std::string is_stored = "true";  // False for a table whose rows are outside the database.
+  std::string bytes = "pg_relation_size(c.oid)";
+
+  static Dialect For(int version);
+
+  /// `modern` from that version on, `otherwise` before.
+  [[nodiscard]] std::string Since(int first, std::string modern, std::string otherwise) const {
+    return version >= first ? std::move(modern) : std::move(otherwise);
+  }
+};
+
+struct Relation {
+  uint32_t oid = 0;
+  TableName name;
+  bool lockable = false;  // By LOCK TABLE, with this role's privileges.
+};
+
+std::optional<Relation> FindRelation(pg::Connection& connection, const TableName& name);
+
+/// A name must exist, and may be a view's. A pattern must match, and matches only tables; it
+/// leaves partitions to their root.
+std::vector<Relation> ChooseRelations(pg::Connection& connection, const Dialect& dialect,
+                                      const warehouse::TableChoice& choice, Job& job);
+
+/// A table being read from the catalog, whose definition may still be added to.
+struct Draft {
+  Table table;
+  std::shared_ptr<Definition> definition;
+};
+
+/// Reads any number of tables in a constant number of queries. Call it inside a transaction.
+std::vector<Draft> ReadTables(pg::Connection& connection, const Dialect& dialect,
+                              std::span<const Relation> relations);
+
+/// Gives each field its type's name, base type and Arrow form. Use it under QualifiedNames.
+std::vector<Column> ResolveTypes(pg::Connection& connection,
+                                 std::span<const pg::Result::Field> fields);
+
+/// Makes the catalog's functions qualify every name, until End(). For use inside a transaction.
+class QualifiedNames {
+ public:
+  QualifiedNames(pg::Connection& connection, const Dialect& dialect);
+  void End();
+
+ private:
+  pg::Connection& connection_;
+  std::string restore_;
+};
+
+}  // namespace caravan::postgres

@@ -1,0 +1,70 @@
+#include "warehouse/postgres/copy_sink.h"
+
+#include "warehouse/postgres/copy_channel.h"
+
+namespace caravan::postgres {
+namespace {
+
+class CopySink final : public Sink {
+ public:
+  CopySink(Load load, Job& job) : load_(std::move(load)), job_(job) {
+    if (load_.session)
+      shared_ = std::make_shared<CopyChannel>(load_.session, load_.relation, load_, job_);
+  }
+
+  [[nodiscard]] std::string label() const override { return load_.label; }
+  std::unique_ptr<Writer> OpenWriter() override { return std::make_unique<CopyWriter>(*this); }
+
+  Staged Finish() override {
+    pg::Conformer conformer = MakeConformer();
+    if (shared_) stored_ += shared_->Close(conformer);
+    return {.rows = stored_, .rejected = rejected_};
+  }
+
+ private:
+  class CopyWriter final : public Writer {
+   public:
+    explicit CopyWriter(CopySink& sink)
+        : sink_(sink),
+          conformer_(sink.MakeConformer()),
+          encoder_(pg::TypesOf(sink.load_.columns)),
+          channel_(sink.shared_) {}
+
+    void Write(const Batch& batch) override {
+      const Load& load = sink_.load_;
+      if (!channel_)
+        channel_ =
+            std::make_shared<CopyChannel>(load.pool->Acquire(), load.relation, load, sink_.job_);
+      channel_->Send(conformer_.Conform(batch), encoder_, conformer_);
+    }
+
+    void Close() override {
+      if (channel_ != sink_.shared_) sink_.stored_ += channel_->Close(conformer_);
+      sink_.rejected_ += conformer_.rejected();
+    }
+
+   private:
+    CopySink& sink_;
+    pg::Conformer conformer_;
+    pg::CopyEncoder encoder_;
+    std::shared_ptr<CopyChannel> channel_;
+  };
+
+  pg::Conformer MakeConformer() {
+    return {load_.columns, pg::Conformer::Goal::kBaseType, job_, load_.hint};
+  }
+
+  Load load_;
+  Job& job_;
+  std::shared_ptr<CopyChannel> shared_;
+  std::atomic<int64_t> stored_ = 0;
+  std::atomic<int64_t> rejected_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Sink> OpenCopySink(Load load, Job& job) {
+  return std::make_unique<CopySink>(std::move(load), job);
+}
+
+}  // namespace caravan::postgres

@@ -1,0 +1,99 @@
+#include "warehouse/postgres/copy_source.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace caravan::postgres {
+namespace {
+
+/// Less is not worth another session.
+constexpr int64_t kSmallestRangeBytes = 4 << 20;
+
+/// The first range and the last are open, so no size can be stale enough to lose a row.
+std::string RangeCondition(int64_t pages, int64_t range, int64_t ranges) {
+  const auto from = fmt::format("ctid >= '({},0)'", pages * range / ranges);
+  const auto to = fmt::format("ctid < '({},0)'", pages * (range + 1) / ranges);
+  if (range == 0) return ranges == 1 ? "" : to;
+  return range + 1 == ranges ? from : from + " AND " + to;
+}
+
+}  // namespace
+
+std::string ScanSource::label() const {
+  return scan_.table.name.name.empty() ? "the query" : scan_.table.name.label();
+}
+
+std::vector<std::vector<std::optional<std::string>>> ScanSource::Ask(const std::string& before,
+                                                                     const std::string& after) {
+  const pg::Result result =
+      scan_.snapshot->Reader(scan_.table.name.sql())
+          ->Query(fmt::format("{} ({}) t {}", before, scan_.SelectSql(), after));
+  const int columns = static_cast<int>(result.fields().size());
+  std::vector<std::vector<std::optional<std::string>>> rows;
+  for (const auto row : result) {
+    auto& cells = rows.emplace_back(columns);
+    for (int i = 0; i < columns; ++i) {
+      if (!row.IsNull(i)) cells[i] = row.Text(i);
+    }
+  }
+  return rows;
+}
+
+CopySource::CopySource(Scan scan, std::vector<Scan> pieces, Route route, Job& job)
+    : ScanSource(std::move(scan), std::move(route), job), pieces_(std::move(pieces)) {}
+
+std::optional<Slice> CopySource::NextSlice() {
+  if (piece_ == pieces_.size()) return std::nullopt;
+  const Scan& piece = pieces_[piece_];
+  const Scan::Part& part = piece.parts[part_];
+  const int64_t ranges = CountRanges(part);
+  std::string subject = piece.CopySubject(part, RangeCondition(part.pages, range_, ranges));
+  if (++range_ == ranges) {
+    range_ = 0;
+    part_ = (part_ + 1) % piece.parts.size();
+    if (part_ == 0) ++piece_;
+  }
+  // Sessions go to slices in order, so one that waits for an earlier slice never holds its session.
+  return Slice{part.bytes / ranges,
+               [this, reader = piece.snapshot->Reader(part.from), subject = std::move(subject)](
+                   const BatchHandler& handle) { Read(*reader, subject, handle); }};
+}
+
+int64_t CopySource::Finish() {
+  piece_ = 0;
+  return 0;
+}
+
+int64_t CopySource::CountRanges(const Scan::Part& part) const {
+  const Limits& limits = job().limits();
+  // A multiple of the threads, so that they finish together.
+  const int64_t rounds = part.bytes / (limits.slice_bytes() * limits.jobs) + 1;
+  return std::max<int64_t>(
+      std::min({rounds * limits.jobs, part.bytes / kSmallestRangeBytes, part.pages}), 1);
+}
+
+void CopySource::Read(pg::Connection& connection, const std::string& subject,
+                      const BatchHandler& handle) const {
+  std::vector<pg::Type> types = pg::TypesOf(table().columns);
+  const pg::CopyFormat format = pg::BestFormat(types);
+  pg::CopyDecoder decoder(std::move(types), format);
+  int64_t received = 0;
+  const auto decode = [&](std::span<char> rows) {
+    Batch batch = decoder.Decode(rows);
+    batch.origin.place = label();
+    received += batch.rows;
+    if (batch.rows > 0) handle(batch);
+  };
+  try {
+    const int64_t sent = connection.CopyOut(
+        fmt::format("COPY {} TO STDOUT {}", subject, pg::CopyOptions(format)), decode);
+    if (sent != received)
+      throw Error(
+          fmt::format("the server sent {} rows of {}, but {} arrived", sent, label(), received));
+  } catch (const pg::ServerError& error) {
+    throw Error(fmt::format("cannot read {}: {}", label(), error.what()), error.hint());
+  }
+}
+
+}  // namespace caravan::postgres

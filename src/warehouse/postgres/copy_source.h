@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "pg/copy_format.h"
+#include "warehouse/postgres/scan.h"
+#include "warehouse/warehouse.h"
+
+namespace caravan::postgres {
+
+/// What every route's Source knows from its Scan.
+class ScanSource : public warehouse::TableSource {
+ public:
+  ScanSource(Scan scan, Route route, Job& job)
+      : scan_(std::move(scan)), route_(std::move(route)), job_(job) {}
+
+  [[nodiscard]] const Table& table() const final { return scan_.table; }
+  [[nodiscard]] std::string label() const final;
+  [[nodiscard]] int64_t weight() const override { return scan_.bytes(); }
+  [[nodiscard]] Route route() const final { return route_; }
+
+  std::vector<std::vector<std::optional<std::string>>> Ask(const std::string& before,
+                                                           const std::string& after) final;
+
+ protected:
+  [[nodiscard]] const Scan& scan() const { return scan_; }
+  [[nodiscard]] Job& job() const { return job_; }
+
+ private:
+  Scan scan_;
+  Route route_;
+  Job& job_;
+};
+
+/// Reads with COPY TO, over as many sessions as there are threads.
+class CopySource final : public ScanSource {
+ public:
+  /// `pieces` give the rows of `scan`: itself, or its shards on their own servers.
+  CopySource(Scan scan, std::vector<Scan> pieces, Route route, Job& job);
+  CopySource(const Scan& scan, Route route, Job& job)
+      : CopySource(scan, {scan}, std::move(route), job) {}
+
+  std::optional<Slice> NextSlice() override;
+  /// Makes it ready to be read once more.
+  int64_t Finish() override;
+
+ private:
+  /// Into how many ranges of pages a part is cut.
+  [[nodiscard]] int64_t CountRanges(const Scan::Part& part) const;
+  void Read(pg::Connection& connection, const std::string& subject,
+            const BatchHandler& handle) const;
+
+  std::vector<Scan> pieces_;
+  size_t piece_ = 0;
+  size_t part_ = 0;
+  int64_t range_ = 0;
+};
+
+}  // namespace caravan::postgres

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/table.h"
+
+namespace caravan {
+
+/// The pieces of SQL here come from the server's own functions, with every name qualified.
+struct Definition {
+  struct Sequence {
+    TableName name;
+    std::string options;                // `INCREMENT 1 MINVALUE 1 …`
+    std::string type;                   // Empty where sequences have none.
+    bool owned = false;                 // By the column, and so part of its table.
+    std::optional<int64_t> last_value;  // Unknown if the role may not read it.
+    bool is_called = false;
+  };
+
+  struct ColumnRules {
+    std::string collation;
+    std::string expression;  // The default, or what a generated column is computed from.
+    std::string identity;    // ALWAYS, BY DEFAULT, or empty.
+    std::optional<Sequence> sequence;
+  };
+
+  /// A relation that holds rows of the table: itself first, then descendants, parents first.
+  struct Member {
+    TableName name;
+    size_t parent = 0;
+    char kind = 'r';  // As pg_class.relkind.
+    bool is_partition = false;
+    bool readable = false;
+    bool is_heap = false;
+    std::string bound;          // `FOR VALUES …`
+    std::string partition_key;  // `RANGE (day)`
+    std::string storage;        // `fillfactor=70`
+    int64_t pages = 0;
+    int64_t bytes = 0;  // With TOAST.
+  };
+
+  struct Constraint {
+    /// `kIndex` and `kUniqueIndex` are plain indexes, and their `sql` starts at USING.
+    enum class Kind : std::uint8_t {
+      kPrimaryKey,
+      kIndexed,
+      kCheck,
+      kIndex,
+      kUniqueIndex,
+      kForeignKey
+    };
+    Kind kind = Kind::kCheck;
+    size_t member = 0;
+    std::string name;
+    std::string sql;
+    TableName referenced;       // By a foreign key.
+    std::string referenced_as;  // How `sql` spells it.
+  };
+
+  /// An enum, domain, composite or range that the columns need, after those that it needs.
+  struct UserType {
+    std::string name;
+    std::string schema;
+    std::string create;     // Empty if Caravan cannot make it.
+    std::string extension;  // That it belongs to.
+  };
+
+  /// Another table's foreign key to this one.
+  struct Referrer {
+    TableName name;
+    bool follows_deletes = false;  // CASCADE, SET NULL or SET DEFAULT.
+  };
+
+  uint32_t oid = 0;
+  std::vector<Member> members;
+  std::map<std::string, ColumnRules> rules;  // By column.
+  std::vector<std::string> primary_key;
+  std::vector<Constraint> constraints;
+  std::vector<UserType> types;
+  std::vector<Referrer> referrers;
+  std::vector<std::string> dependent_views;
+  bool has_triggers = false;
+  bool has_row_security = false;
+  /// What the table has and a copy of it will not: "triggers", "grants".
+  std::vector<std::string> left_behind;
+
+  [[nodiscard]] const Member& root() const { return members.front(); }
+  [[nodiscard]] bool is_table() const { return root().kind == 'r' || root().kind == 'p'; }
+  [[nodiscard]] bool is_partitioned() const {
+    return root().kind == 'p' || (members.size() > 1 && members[1].is_partition);
+  }
+  /// For a statement that must not reach inheritance children, which are tables of their own.
+  [[nodiscard]] std::string own_rows_sql() const {
+    return (members.size() > 1 && !is_partitioned() ? "ONLY " : "") + root().name.sql();
+  }
+};
+
+}  // namespace caravan

@@ -1,0 +1,234 @@
+#include "warehouse/postgres/existing_table.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <functional>
+#include <ranges>
+
+#include "warehouse/postgres/apply.h"
+
+namespace caravan::postgres {
+namespace {
+
+bool HasDefault(const Table& table, const Column& column) {
+  const auto rules = table.definition->rules.find(column.name);
+  return column.type != column.base_type ||  // A domain may have one.
+         (rules != table.definition->rules.end() &&
+          (!rules->second.expression.empty() || !rules->second.identity.empty()));
+}
+
+}  // namespace
+
+ExistingTable::ExistingTable(const Table& rows, Table target, const warehouse::LoadOptions& options,
+                             Postgres& warehouse)
+    : target_(std::move(target)), options_(options), warehouse_(warehouse) {
+  MatchColumns(rows);
+  if (options.mode == Mode::kMerge) ChooseKey(rows);
+  if (target_.definition->has_triggers) {
+    warehouse_.job().Note(fmt::format(
+        "{} has triggers or rules, which may change rows as they arrive", target_.name.label()));
+  }
+}
+
+void ExistingTable::MatchColumns(const Table& rows) {
+  const std::string label = target_.name.label();
+  std::vector<const Column*> sources(target_.columns.size());
+  for (const Column& column : rows.columns) {
+    const auto found = target_.Find(column.name);
+    if (!found) {
+      throw Error(fmt::format("source column {} is not in table {}", Excerpt(column.name), label),
+                  "add it to the table, or choose the others with --columns");
+    }
+    if (const Column* const earlier = std::exchange(sources[*found], &column)) {
+      throw Error(
+          fmt::format("source columns {} and {} both match column {} of {}", Excerpt(earlier->name),
+                      Excerpt(column.name), Excerpt(target_.columns[*found].name), label),
+          "choose one with --columns");
+    }
+    columns_.push_back(target_.columns[*found]);
+  }
+
+  std::vector<std::string> absent;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const Column& column = target_.columns[i];
+    if (sources[i] != nullptr || column.generated) continue;
+    absent.push_back(column.name);
+    if (column.not_null && !HasDefault(target_, column) && options_.mode != Mode::kMerge &&
+        !target_.definition->has_triggers) {
+      throw Error(fmt::format("the source has no column {}, which is NOT NULL in {}",
+                              Excerpt(column.name), label),
+                  fmt::format("the source has {}", QuoteNames(rows.column_names())));
+    }
+  }
+  if (!absent.empty()) {
+    warehouse_.job().Note(fmt::format("{}: not in the source, so new rows get the default: {}",
+                                      label, QuoteNames(absent)));
+  }
+}
+
+void ExistingTable::ChooseKey(const Table& rows) {
+  const std::vector<std::string> loaded = loaded_columns();
+  const auto& own = target_.primary_key.empty() ? rows.primary_key : target_.primary_key;
+  for (const std::string& name : options_.key.empty() ? own : options_.key) {
+    key_.push_back(target_.columns[target_.Require(name)].name);
+    if (std::ranges::count(loaded, key_.back()) > 0) continue;
+    throw Error(
+        fmt::format("cannot merge into {}: the source has no column {}, which is in the key",
+                    target_.name.label(), Excerpt(name)));
+  }
+  if (key_.empty()) {
+    throw Error(ErrorKind::kUsage,
+                fmt::format("cannot merge into {}, which has no primary key", target_.name.label()),
+                "name the columns that identify a row with --key");
+  }
+}
+
+std::vector<std::string> ExistingTable::loaded_columns() const {
+  std::vector<std::string> names;
+  for (const Column& column : columns_) {
+    if (!column.generated) names.push_back(column.name);
+  }
+  return names;
+}
+
+bool ExistingTable::IsReferredToBy(const ExistingTable& other) const {
+  return &other != this && std::ranges::count(target_.definition->referrers, other.target_.name,
+                                              &Definition::Referrer::name) > 0;
+}
+
+TableName ExistingTable::Start(pg::Connection& session, std::span<ExistingTable* const> all,
+                               HiddenNames& names) {
+  const bool related = std::ranges::any_of(all, [this](const ExistingTable* other) {
+    return IsReferredToBy(*other) || other->IsReferredToBy(*this);
+  });
+  if (options_.mode != Mode::kMerge && !options_.lock_late && !related) {
+    Lock(session);
+    Empty(session, std::array{this});
+    return target_.name;
+  }
+  std::vector<std::string> columns;
+  for (const Column& column : columns_) {
+    if (column.generated) continue;
+    const auto rules = target_.definition->rules.find(column.name);
+    const std::string collation =
+        rules == target_.definition->rules.end() ? "" : rules->second.collation;
+    columns.push_back(fmt::format("{} {}{}", QuoteName(column.name), column.type,
+                                  Clause(" COLLATE {}", collation)));
+  }
+  staging_ = names.Hide({"pg_temp", ""});
+  session.Execute(
+      fmt::format("CREATE TEMP TABLE {} ({})", staging_->sql(), fmt::join(columns, ", ")));
+  return *staging_;
+}
+
+void ExistingTable::Apply(pg::Connection& session, std::span<ExistingTable* const> all) {
+  std::vector<ExistingTable*> staged;
+  std::ranges::copy_if(all, std::back_inserter(staged),
+                       [](const auto* table) { return table->staging_.has_value(); });
+  std::ranges::sort(staged, {}, [](const ExistingTable* table) { return table->target_.name; });
+  for (ExistingTable* table : staged) table->Lock(session);
+
+  std::vector<ExistingTable*> parents_first;
+  std::set<ExistingTable*> seen;
+  const std::function<void(ExistingTable*)> add = [&](ExistingTable* table) {
+    if (!seen.insert(table).second) return;
+    for (ExistingTable* parent : staged) {
+      if (parent->IsReferredToBy(*table)) add(parent);
+    }
+    parents_first.push_back(table);
+  };
+  std::ranges::for_each(staged, add);
+
+  if (!staged.empty()) {
+    session.Execute("SET CONSTRAINTS ALL DEFERRED");
+    Empty(session, parents_first);
+    for (const ExistingTable* table : parents_first) table->Fill(session);
+    session.Execute("SET CONSTRAINTS ALL IMMEDIATE");
+  }
+  for (const ExistingTable* table : all) table->AdvanceSequences(session);
+}
+
+void ExistingTable::Lock(pg::Connection& session) {
+  // EXCLUSIVE keeps other writers out and lets readers in.
+  const char* const mode = options_.mode == Mode::kAppend ? "ROW EXCLUSIVE" : "EXCLUSIVE";
+  session.Execute(fmt::format("LOCK TABLE {} IN {} MODE", target_.name.sql(),
+                              options_.truncate ? "ACCESS EXCLUSIVE" : mode));
+  // The server cannot tell binary values of one width apart.
+  const auto now = warehouse_.Describe(session, target_.name);
+  const auto shape = [](const Column& column) { return std::tie(column.name, column.type); };
+  if (!now || !std::ranges::equal(now->columns, target_.columns, {}, shape, shape)) {
+    throw Error(fmt::format("the columns of {} have just changed", target_.name.label()),
+                "run the copy again");
+  }
+  target_ = *now;
+}
+
+void ExistingTable::Empty(pg::Connection& session, std::span<ExistingTable* const> parents_first) {
+  const warehouse::LoadOptions& options = parents_first.front()->options_;
+  if (options.mode != Mode::kReplace) return;
+  std::vector<std::string> tables;
+  for (const ExistingTable* table : parents_first | std::views::reverse) {
+    table->RefuseCascade(session, parents_first);
+    tables.push_back(table->target_.definition->own_rows_sql());
+  }
+  try {
+    session.Execute(options.truncate
+                        ? fmt::format("TRUNCATE {}", fmt::join(tables, ", "))
+                        : fmt::format("DELETE FROM {}", fmt::join(tables, "; DELETE FROM ")));
+  } catch (const pg::ServerError& error) {
+    if (error.state() != "23503" && error.state() != "0A000") throw;
+    throw Error(error.what(), "replace both tables in one copy, or use --mode merge");
+  }
+}
+
+void ExistingTable::RefuseCascade(pg::Connection& session,
+                                  std::span<ExistingTable* const> emptied) const {
+  for (const Definition::Referrer& referrer : target_.definition->referrers) {
+    const auto is_it = [&](const ExistingTable* table) {
+      return table->target_.name == referrer.name;
+    };
+    if (!referrer.follows_deletes || std::ranges::any_of(emptied, is_it) ||
+        session.Query(fmt::format("SELECT 1 FROM {} LIMIT 1", referrer.name.sql())).empty()) {
+      continue;
+    }
+    throw Error(
+        fmt::format(
+            "replacing the rows of {} would delete or change rows of {}, through a foreign key",
+            target_.name.label(), referrer.name.label()),
+        "replace both tables in one copy, or use --mode merge");
+  }
+}
+
+void ExistingTable::Fill(pg::Connection& session) const {
+  if (!staging_) return;
+  if (options_.mode == Mode::kMerge) {
+    session.Execute("ANALYZE " + staging_->sql());
+    postgres::Apply(session, {key_, loaded_columns()}, *staging_, target_);
+  } else {
+    RequireAllRows(target_, InsertStaged(session, loaded_columns(), *staging_, target_),
+                   staged_rows_);
+  }
+  session.Execute("DROP TABLE " + staging_->sql());
+}
+
+void ExistingTable::AdvanceSequences(pg::Connection& session) const {
+  for (const std::string& column : loaded_columns()) {
+    const auto rules = target_.definition->rules.find(column);
+    if (rules == target_.definition->rules.end()) continue;
+    const auto& sequence = rules->second.sequence;
+    if (!sequence || !sequence->owned || sequence->options.starts_with("INCREMENT -")) continue;
+    const std::string name = sequence->name.sql();
+    const auto failure = session.Attempt(
+        fmt::format("SELECT setval({}, highest) FROM (SELECT max({}) AS highest FROM {}) t "
+                    "WHERE highest > (SELECT last_value - (NOT is_called)::int FROM {})",
+                    QuoteLiteral(name), QuoteName(column), target_.name.sql(), name));
+    if (failure) {
+      warehouse_.job().Note(fmt::format("sequence {} was not moved past the new rows: {}",
+                                        sequence->name.label(), failure->what()));
+    }
+  }
+}
+
+}  // namespace caravan::postgres

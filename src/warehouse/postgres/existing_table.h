@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "warehouse/postgres/hidden.h"
+#include "warehouse/postgres/postgres.h"
+
+namespace caravan::postgres {
+
+/// A table that is appended to, replaced or merged into, all within the publishing transaction.
+/// Rows go straight into it where they can, and otherwise through a staging table.
+class ExistingTable {
+ public:
+  /// Matches the columns of `rows` to those of `target`, and throws if that cannot work.
+  ExistingTable(const Table& rows, Table target, const warehouse::LoadOptions& options,
+                Postgres& warehouse);
+
+  [[nodiscard]] const Table& target() const { return target_; }
+  /// The target's column for each column of the rows.
+  [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
+
+  /// Readies the target or a staging table, and returns which it is. `all` are the run's tables.
+  TableName Start(pg::Connection& session, std::span<ExistingTable* const> all, HiddenNames& names);
+  void SetStaged(int64_t rows) { staged_rows_ = rows; }
+
+  /// Moves the staged rows of `all` into their targets, in an order that suits their foreign keys.
+  static void Apply(pg::Connection& session, std::span<ExistingTable* const> all);
+
+ private:
+  void MatchColumns(const Table& rows);
+  void ChooseKey(const Table& rows);
+  [[nodiscard]] std::vector<std::string> loaded_columns() const;
+  [[nodiscard]] bool IsReferredToBy(const ExistingTable& other) const;
+  void Lock(pg::Connection& session);
+  static void Empty(pg::Connection& session, std::span<ExistingTable* const> parents_first);
+  void RefuseCascade(pg::Connection& session, std::span<ExistingTable* const> emptied) const;
+  void Fill(pg::Connection& session) const;
+  void AdvanceSequences(pg::Connection& session) const;
+
+  Table target_;
+  const warehouse::LoadOptions& options_;
+  Postgres& warehouse_;
+  std::vector<Column> columns_;
+  std::vector<std::string> key_;
+  std::optional<TableName> staging_;
+  int64_t staged_rows_ = 0;
+};
+
+}  // namespace caravan::postgres

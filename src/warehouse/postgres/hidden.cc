@@ -1,0 +1,115 @@
+#include "warehouse/postgres/hidden.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <set>
+
+#include "core/names.h"
+
+namespace caravan::postgres {
+namespace {
+
+constexpr std::string_view kMark = "_caravan_";
+constexpr size_t kRunDigits = 8;
+
+std::string LockSql(std::string_view function, std::string_view run) {
+  constexpr int kCaravan = 0x4352564e;  // "CRVN", to keep clear of other programs' locks.
+  return fmt::format("SELECT pg_catalog.{}({}, x'{}'::int)", function, kCaravan, run);
+}
+
+void DropTables(pg::Connection& session, std::string_view run) {
+  const auto tables = session.Query(R"(
+    SELECT oid::regclass FROM pg_catalog.pg_class
+    WHERE relname ~ $1 AND relkind IN ('r', 'p') ORDER BY oid)",
+                                    {fmt::format("^{}{}_", kMark, run)});
+  // One at a time, since thousands would not fit in the lock table. A root takes its partitions.
+  for (const std::string& table : tables.Texts()) {
+    session.Execute("SET LOCAL lock_timeout = '3s'; DROP TABLE IF EXISTS " + table);
+  }
+}
+
+/// Cuts between characters, so that `suffix` fits.
+std::string Fit(std::string_view name, std::string_view suffix) {
+  size_t size = std::min(name.size(), kMaxNameBytes - suffix.size());
+  while (size < name.size() && (name[size] & 0xc0) == 0x80) --size;
+  return fmt::format("{}{}", name.substr(0, size), suffix);
+}
+
+}  // namespace
+
+HiddenNames::HiddenNames() : run_(RandomId().substr(0, kRunDigits)) {}
+
+std::string HiddenNames::prefix() const { return fmt::format("{}{}_", kMark, run_); }
+
+void HiddenNames::Claim(pg::Connection& session) const {
+  session.Execute(LockSql("pg_advisory_lock", run_));
+  const auto runs = session.Query(fmt::format(R"(
+    SELECT DISTINCT substr(relname, {}, {}) FROM pg_catalog.pg_class
+    WHERE relname ~ $1 AND relkind IN ('r', 'p') AND pg_has_role(relowner, 'USAGE'))",
+                                              kMark.size() + 1, kRunDigits),
+                                  {kHiddenPattern});
+  for (const std::string& run : runs.Texts()) {
+    if (!session.Execute(LockSql("pg_try_advisory_lock", run))[0].Bool(0)) continue;
+    try {
+      DropTables(session, run);
+    } catch (const pg::ServerError&) {  // NOLINT(bugprone-empty-catch): a later run will do it.
+    }
+    session.Execute(LockSql("pg_advisory_unlock", run));
+  }
+}
+
+TableName HiddenNames::Hide(const TableName& wanted, bool essential) {
+  const std::scoped_lock lock(mutex_);
+  wanted_.push_back({wanted.name, essential});
+  return {wanted.schema, prefix() + std::to_string(wanted_.size() - 1)};
+}
+
+void HiddenNames::Reveal(pg::Connection& session) const {
+  if (wanted_.empty()) return;
+  // Tables come last, because Greenplum renames the partitions of a table with it.
+  const auto relations = session.Query(R"(
+    SELECT nspname, relname, relname ~ $1, relkind = 'r' FROM pg_catalog.pg_class c
+    JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+    WHERE relnamespace IN (SELECT relnamespace FROM pg_catalog.pg_class WHERE relname ~ $1)
+    ORDER BY relkind IN ('r', 'p'), c.oid)",
+                                       {"^" + prefix()});
+  std::set<TableName> taken;
+  for (const auto row : relations) taken.insert({row.Text(0), row.Text(1)});
+  std::set<std::string_view> reserved;
+  for (const Wanted& wanted : wanted_) {
+    if (wanted.essential) reserved.insert(wanted.name);
+  }
+
+  std::string renames;
+  for (const auto row : relations) {
+    if (!row.Bool(2)) continue;
+    const TableName hidden{row.Text(0), row.Text(1)};
+    size_t number = 0;
+    const char* const suffix =
+        std::from_chars(&hidden.name[prefix().size()], &hidden.name.back() + 1, number).ptr;
+    if (std::string_view(suffix).starts_with("_1_prt_") && row.Bool(3)) continue;
+    const Wanted& wanted = wanted_.at(number);
+    TableName name{hidden.schema, Fit(wanted.name + suffix, "")};
+    for (int n = 1; (!wanted.essential || *suffix != '\0') &&
+                    (reserved.contains(name.name) || !taken.insert(name).second);
+         ++n) {
+      name.name = Fit(wanted.name + suffix, std::to_string(n));
+    }
+    renames += fmt::format("ALTER TABLE {} RENAME TO {};", hidden.sql(), QuoteName(name.name));
+  }
+  session.Execute(renames);
+}
+
+void HiddenNames::Drop(pg::Connection& session) const { DropTables(session, run_); }
+
+std::string Unhide(std::string_view message, const std::string& label) {
+  std::string text(message);
+  for (size_t at = 0; (at = text.find(kMark, at)) != std::string::npos; at += label.size()) {
+    const size_t number = std::min(at + kMark.size() + kRunDigits + 1, text.size());
+    text.replace(at, text.find_first_not_of("0123456789", number) - at, label);
+  }
+  return text;
+}
+
+}  // namespace caravan::postgres

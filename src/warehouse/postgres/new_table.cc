@@ -1,0 +1,183 @@
+#include "warehouse/postgres/new_table.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "core/pump.h"
+#include "pg/type.h"
+
+namespace caravan::postgres {
+namespace {
+
+using Kind = Definition::Constraint::Kind;
+
+/// The statement needs something that the target lacks: a function, a column, a feature.
+bool IsUnsupported(const pg::ServerError& error) {
+  const std::string& state = error.state();
+  return state.starts_with("42") || state.starts_with("0A") || state.starts_with("3F") ||
+         state == "22023";
+}
+
+bool IsCheckedOnArrival(const Definition::Constraint& constraint) {
+  return constraint.kind == Kind::kCheck && !constraint.sql.ends_with("NOT VALID");
+}
+
+}  // namespace
+
+NewTable::NewTable(Table table, Postgres& warehouse, HiddenNames& names)
+    : table_(std::move(table)), warehouse_(warehouse), names_(names) {
+  if (table_.definition) source_ = *table_.definition;
+  if (source_.members.empty()) source_.members.push_back({.name = table_.name});
+  std::erase_if(source_.rules, [&](const auto& entry) {
+    return std::ranges::count(table_.columns, entry.first, &Column::name) == 0;
+  });
+  // The key may be the user's, and a file's has no constraint yet.
+  const auto key = std::ranges::find_if(source_.constraints, [](const auto& constraint) {
+    return constraint.kind == Kind::kPrimaryKey && constraint.member == 0;
+  });
+  const bool same_key = table_.definition && table_.definition->primary_key == table_.primary_key;
+  if (!table_.primary_key.empty() && !same_key) {
+    if (key != source_.constraints.end()) source_.constraints.erase(key);
+    source_.constraints.push_back(
+        {.kind = Kind::kPrimaryKey,
+         .name = source_.root().name.name + "_pkey",
+         .sql = fmt::format("PRIMARY KEY ({})", QuoteNames(table_.primary_key))});
+  }
+  for (const std::string& name : table_.primary_key)
+    table_.columns[table_.Require(name)].not_null = true;
+
+  members_.push_back(names_.Hide(table_.name, true));
+  if (source_.root().kind == 'p') {
+    for (size_t i = 1; i < source_.members.size(); ++i)
+      members_.push_back(Hide(source_.members[i].name.name));
+  }
+  if (!source_.left_behind.empty())
+    NoteLeftBehind(fmt::to_string(fmt::join(source_.left_behind, ", ")));
+}
+
+void NewTable::Create(pg::Connection& session) {
+  const std::string faithful = CreateSql(true);
+  const std::string plain = CreateSql(false);
+  if (faithful == plain ||
+      !Carry(session, "partitions, generated columns, collations and storage options", faithful)) {
+    session.Execute(plain);
+    members_.resize(1);
+    for (Column& column : table_.columns) {
+      if (std::exchange(column.generated, false)) source_.rules[column.name].expression.clear();
+    }
+  }
+  AddRules(session);
+
+  // A type of the same name may be made of something else here.
+  const auto is_built_in = [](const Column& column) { return pg::Type(column.type).is_known(); };
+  if (std::ranges::all_of(table_.columns, is_built_in)) return;
+  session.Execute("BEGIN");
+  const QualifiedNames qualified(session, warehouse_.dialect());
+  const auto made = ResolveTypes(session, session.Describe("SELECT * FROM " + hidden().sql()));
+  session.Execute("COMMIT");
+  for (size_t i = 0; i < made.size(); ++i) table_.columns[i].base_type = made[i].base_type;
+}
+
+std::string NewTable::ColumnSql(const Column& column, bool faithful) const {
+  std::string sql = fmt::format("{} {}", QuoteName(column.name), column.type);
+  if (const auto rules = source_.rules.find(column.name);
+      faithful && rules != source_.rules.end()) {
+    sql += Clause(" COLLATE {}", rules->second.collation);
+    if (column.generated)
+      sql += Clause(" GENERATED ALWAYS AS ({}) STORED", rules->second.expression);
+  }
+  return column.not_null ? sql + " NOT NULL" : sql;
+}
+
+std::string NewTable::CreateSql(bool faithful) const {
+  std::vector<std::string> columns;
+  for (const Column& column : table_.columns) columns.push_back(ColumnSql(column, faithful));
+  std::string sql;
+  for (size_t i = 0; i < (faithful ? members_.size() : 1); ++i) {
+    const Definition::Member& member = source_.members[i];
+    sql += fmt::format(
+        "CREATE TABLE {} {}{}{};", members_[i].sql(),
+        i == 0 ? fmt::format("({})", fmt::join(columns, ", "))
+               : fmt::format("PARTITION OF {} {}", members_[member.parent].sql(), member.bound),
+        Clause(" PARTITION BY {}", faithful ? member.partition_key : ""),
+        Clause(" WITH ({})", faithful && member.kind == 'r' ? member.storage : ""));
+  }
+  return sql;
+}
+
+void NewTable::AddRules(pg::Connection& session) {
+  std::string comments;
+  if (!table_.comment.empty()) {
+    comments =
+        fmt::format("COMMENT ON TABLE {} IS {};", hidden().sql(), QuoteLiteral(table_.comment));
+  }
+  for (const Column& column : table_.columns) {
+    if (!column.comment.empty()) {
+      comments += fmt::format("COMMENT ON COLUMN {}.{} IS {};", hidden().sql(),
+                              QuoteName(column.name), QuoteLiteral(column.comment));
+    }
+  }
+  if (!comments.empty()) session.Execute(comments);
+  for (const auto& constraint : source_.constraints) {
+    if (IsCheckedOnArrival(constraint)) AddConstraint(session, constraint);
+  }
+}
+
+void NewTable::Complete(pg::Pool& pool) {
+  std::vector<const Definition::Constraint*> indexes;
+  for (const auto& constraint : source_.constraints) {
+    if (constraint.kind == Kind::kIndex || constraint.kind == Kind::kUniqueIndex) {
+      indexes.push_back(&constraint);
+    } else if (constraint.kind != Kind::kForeignKey && !IsCheckedOnArrival(constraint)) {
+      AddConstraint(*pool.Acquire(), constraint);  // Each locks the whole table.
+    }
+  }
+  RunSideBySide(indexes.size(), warehouse_.job(),
+                [&](size_t i) { AddConstraint(*pool.Acquire(), *indexes[i]); });
+  pool.Acquire()->Execute("ANALYZE " + hidden().sql());
+}
+
+void NewTable::AddConstraint(pg::Connection& session, const Definition::Constraint& constraint) {
+  if (constraint.member >= members_.size()) return;
+  const std::string table = members_[constraint.member].sql();
+  // Indexes share their schema's names; checks and foreign keys have their table's.
+  const bool has_index = constraint.kind != Kind::kCheck && constraint.kind != Kind::kForeignKey;
+  const std::string name = QuoteName(has_index ? Hide(constraint.name).name : constraint.name);
+  if (constraint.kind == Kind::kIndex || constraint.kind == Kind::kUniqueIndex) {
+    Carry(
+        session, "index " + constraint.name,
+        fmt::format("CREATE {}INDEX {} ON {} {}", constraint.kind == Kind::kIndex ? "" : "UNIQUE ",
+                    name, table, constraint.sql));
+  } else {
+    Carry(session, "constraint " + constraint.name,
+          fmt::format("ALTER TABLE {} ADD CONSTRAINT {} {}", table, name, constraint.sql));
+  }
+}
+
+TableName NewTable::Hide(const std::string& name) {
+  const std::string& before = source_.root().name.name;
+  const std::string& now = table_.name.name;
+  if (before == now) return names_.Hide({table_.name.schema, name});
+  return names_.Hide({table_.name.schema,
+                      now + (name.starts_with(before) ? name.substr(before.size()) : "_" + name)});
+}
+
+bool NewTable::Carry(pg::Connection& session, const std::string& what, const std::string& sql) {
+  const auto error = session.Attempt(sql);
+  if (!error) return true;
+  const std::string cause = Unhide(error->what(), table_.name.label());
+  if (!IsUnsupported(*error)) {
+    throw Error(fmt::format("cannot give {} {}: {}", table_.name.label(), what, cause),
+                error->hint());
+  }
+  NoteLeftBehind(fmt::format("{} ({})", what, cause.substr(0, cause.find('\n'))));
+  return false;
+}
+
+void NewTable::NoteLeftBehind(const std::string& what) {
+  warehouse_.job().Note(fmt::format("{}: not carried over: {}", table_.name.label(), what));
+}
+
+}  // namespace caravan::postgres
