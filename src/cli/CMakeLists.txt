@@ -1,0 +1,8 @@
+caravan_library(cli
+  PUBLIC caravan_copy
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+target_compile_definitions(caravan_cli PRIVATE CARAVAN_VERSION="${PROJECT_VERSION}")
+
+add_executable(caravan main.cc)
+target_link_libraries(caravan PRIVATE caravan_cli)
+caravan_warnings(caravan)

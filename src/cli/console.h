@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <vector>
+
+namespace caravan::cli {
+
+inline constexpr int kFailed = 1;
+inline constexpr int kWrongUsage = 2;
+inline constexpr int kFoundProblems = 3;
+
+using Json = nlohmann::ordered_json;
+
+/// Prints a command's outcome, as text or as one JSON document.
+class Console {
+ public:
+  bool json = false;
+  bool quiet = false;
+
+  /// For a command whose data goes to stdout.
+  void LeaveStdoutAlone() { out_ = stderr; }
+  /// What an error should say of the state of things.
+  void SetAftermath(std::string aftermath) { aftermath_ = std::move(aftermath); }
+
+  void Print(const std::string& text, Json document, const std::vector<std::string>& notes) const;
+  void PrintError(const std::string& message, const std::string& hint) const;
+
+  void ReportProblems() { exit_code_ = kFoundProblems; }
+  [[nodiscard]] int exit_code() const { return exit_code_; }
+
+ private:
+  std::FILE* out_ = stdout;
+  std::string aftermath_;
+  int exit_code_ = 0;
+};
+
+/// `1,234,567`
+std::string Count(int64_t number);
+/// `1 row`, `2 rows`
+std::string Count(int64_t number, const std::string& noun);
+/// `1.9 GiB`
+std::string Bytes(int64_t bytes);
+/// `0.04s`, `31s`, `2m05s`, `1h12m`
+std::string Duration(double seconds);
+
+}  // namespace caravan::cli

@@ -1,0 +1,59 @@
+#include "cli/program.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <span>
+
+#include "cli/commands.h"
+#include "cli/signals.h"
+#include "core/error.h"
+#include "pg/url.h"
+
+namespace caravan::cli {
+namespace {
+
+/// The parser quotes the arguments that it cannot place, and one of them may hold a password.
+std::string WithoutSecrets(std::string message, std::span<char* const> arguments) {
+  for (std::string_view argument : arguments) {
+    if (argument.starts_with("--")) argument.remove_prefix(argument.find('=') + 1);
+    if (!pg::MayHoldPassword(argument)) continue;
+    for (size_t at = 0; (at = message.find(argument)) != std::string::npos;)
+      message.replace(at, argument.size(), "<URL>");
+  }
+  return message;
+}
+
+}  // namespace
+
+int RunProgram(int argc, char** argv) {
+  BlockSignals();
+  Console console;
+  const auto fail = [&](const Error& error) {
+    console.PrintError(WithoutSecrets(error.what(), {argv + 1, argv + argc}), error.hint());
+    return error.kind() == ErrorKind::kUsage ? kWrongUsage : kFailed;
+  };
+  CLI::App app("Moves, mirrors and watches the data of a Greenplum, Citus or PostgreSQL warehouse.",
+               "caravan");
+  try {
+    app.set_version_flag("--version", "caravan " CARAVAN_VERSION);
+    app.require_subcommand(0, 1);
+    AddCopyCommand(app, console);
+    AddVerifyCommand(app, console);
+    app.parse(argc, argv);
+    if (!app.get_subcommands().empty()) return console.exit_code();
+    std::cerr << app.help();
+    return kWrongUsage;
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    const auto commands = app.get_subcommands();
+    return fail(Error(
+        ErrorKind::kUsage, error.what(),
+        "see caravan " + (commands.empty() ? "" : commands.front()->get_name() + " ") + "--help"));
+  } catch (const Error& error) {
+    return fail(error);
+  } catch (const std::exception& error) {
+    return fail(Error(error.what()));
+  }
+}
+
+}  // namespace caravan::cli

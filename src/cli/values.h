@@ -1,0 +1,35 @@
+#pragma once
+
+// Kinds of option value that several commands have. The parsers throw Error(kUsage).
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "cli/commands.h"
+
+namespace CLI {  // NOLINT(readability-identifier-naming): the library's name.
+class Option;
+}
+
+namespace caravan::cli {
+
+/// `256MiB`, `1.5GB`, `64k`, `1000`. A bare K, M, G or T is a power of 1024.
+int64_t ParseSize(const std::string& text);
+char ParseDelimiter(const std::string& text);
+
+CLI::Option* AddParsed(CLI::App& command, const std::string& name, const std::string& value,
+                       const std::string& help,
+                       const std::function<void(const std::string&)>& parse);
+/// An option that may be repeated, with one value each time.
+void AddList(CLI::App& command, const std::string& name, std::vector<std::string>& values,
+             const std::string& value, const std::string& help);
+/// Column names with commas between them.
+void AddNames(CLI::App& command, const std::string& name, std::vector<std::string>& names,
+              const std::string& help);
+
+/// Ends the command's help with `examples`, line for line.
+void SetExamples(CLI::App& command, const std::string& examples);
+
+}  // namespace caravan::cli

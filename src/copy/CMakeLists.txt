@@ -1,0 +1,1 @@
+caravan_library(copy PUBLIC caravan_warehouse caravan_files_read caravan_files_write PRIVATE simdjson::simdjson)

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "copy/request.h"
+#include "files/write/destination.h"
+
+namespace caravan::copy {
+
+struct CopyRequest : Request {
+  Mode mode = Mode::kCreate;
+  std::vector<std::string> casts;
+  warehouse::LoadOptions load;  // Its mode and key are taken from here.
+  files::WriteOptions write;    // Likewise its mode, kind and CSV options.
+  std::string rejects;
+  std::optional<int64_t> max_rejects;
+  bool dry_run = false;
+};
+
+struct CopiedTable {
+  std::string from;
+  std::string to;
+  Route route;
+  std::vector<Column> columns;
+  int64_t source_bytes = 0;  // An estimate.
+  Staged staged;
+};
+
+/// Copies the tables, and publishes all or none.
+std::vector<CopiedTable> Copy(CopyRequest request, Job& job);
+
+}  // namespace caravan::copy

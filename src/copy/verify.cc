@@ -1,0 +1,159 @@
+#include "copy/verify.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "core/error.h"
+#include "pg/url.h"
+
+namespace caravan::copy {
+namespace {
+
+using warehouse::Warehouse;
+
+/// A table that is open, or files that wait for the other side's types.
+struct Entry {
+  std::shared_ptr<warehouse::TableSource> table;
+  files::FileSet files;
+
+  [[nodiscard]] TableName name() const { return table ? table->table().name : files.name; }
+  [[nodiscard]] std::string label() const { return table ? table->label() : files.path; }
+};
+
+class Verifier {
+ public:
+  Verifier(Request request, Job& job) : request_(std::move(request)), job_(job) {}
+
+  std::vector<Comparison> Run() {
+    const std::vector<Entry> firsts = FindFirsts();
+    request_.RequireOneIfRenamed(firsts.size());
+    std::vector<TableName> names;
+    names.reserve(firsts.size());
+    for (const Entry& first : firsts) names.push_back(request_.TargetName(first.name()));
+    std::map<TableName, Entry> seconds =
+        pg::IsDatabaseUrl(request_.to) ? FindTables(names) : FindFiles(names);
+
+    std::vector<Comparison> comparisons;
+    for (size_t i = 0; i < firsts.size(); ++i) {
+      const auto second = seconds.extract(names[i]);
+      comparisons.push_back(second ? ComparePair({firsts[i], second.mapped()})
+                                   : Comparison{.labels = {firsts[i].label(), ""}});
+    }
+    if (IsWholeSetCompared()) {
+      for (const auto& [name, second] : seconds)
+        comparisons.push_back({.labels = {"", second.label()}});
+    }
+    return comparisons;
+  }
+
+ private:
+  [[nodiscard]] bool IsWholeSetCompared() const {
+    return request_.names_many_tables() && request_.into.empty() && request_.into_schema.empty();
+  }
+
+  std::vector<Entry> FindFirsts() {
+    std::vector<Entry> entries;
+    if (pg::IsDatabaseUrl(request_.from)) {
+      first_ = Warehouse::Open(request_.from, request_.access, job_);
+      for (auto& table : first_->OpenSources(request_.choice, request_.selection))
+        entries.push_back({std::move(table)});
+    } else {
+      for (files::FileSet& set : request_.FindFiles()) entries.push_back({nullptr, std::move(set)});
+    }
+    return entries;
+  }
+
+  /// Qualifies `names` as the second database would.
+  std::map<TableName, Entry> FindTables(std::vector<TableName>& names) {
+    second_ = Warehouse::Open(request_.to, request_.access, job_);
+    warehouse::TableChoice choice;
+    for (TableName& name : names) {
+      if (name.name.empty())
+        throw Error(ErrorKind::kUsage, "name the table to compare with --table");
+      const auto found = second_->Describe(name);
+      if (found) choice.tables.push_back((name = found->name).sql());
+    }
+    if (choice.tables.empty()) return {};
+    if (IsWholeSetCompared()) {
+      choice.excluded = request_.choice.excluded;
+      for (const std::string& text : request_.choice.tables.empty() ? std::vector<std::string>{"*"}
+                                                                    : request_.choice.tables) {
+        const TablePattern pattern(text);
+        const auto matches = [&](const TableName& name) {
+          return pattern.Matches(name) && std::ranges::count(choice.tables, name.sql()) > 0;
+        };
+        if (pattern.has_wildcards() && std::ranges::any_of(names, matches))
+          choice.tables.push_back(text);
+      }
+    }
+    std::map<TableName, Entry> entries;
+    for (auto& table : second_->OpenSources(choice, request_.selection)) {
+      const TableName name = table->table().name;
+      entries[name] = {std::move(table)};
+    }
+    return entries;
+  }
+
+  std::map<TableName, Entry> FindFiles(const std::vector<TableName>& names) {
+    const std::vector<files::FileSet> sets =
+        files::FindTables(request_.to, {.kind = request_.to_format()});
+    if (sets.size() == 1 && sets.front().path == request_.to) {
+      if (names.size() == 1) return {{names.front(), {nullptr, sets.front()}}};
+      throw Error(ErrorKind::kUsage, request_.to + " holds one table", "choose one with --table");
+    }
+    const std::vector<TablePattern> wanted(request_.choice.tables.begin(),
+                                           request_.choice.tables.end());
+    const std::vector<TablePattern> excluded(request_.choice.excluded.begin(),
+                                             request_.choice.excluded.end());
+    std::map<TableName, Entry> entries;
+    for (const files::FileSet& set : sets) {
+      const bool chosen =
+          (wanted.empty() || MatchesAny(wanted, set.name)) && !MatchesAny(excluded, set.name);
+      if (chosen || std::ranges::count(names, set.name) > 0) entries[set.name] = {nullptr, set};
+    }
+    return entries;
+  }
+
+  Comparison ComparePair(const std::array<Entry, 2>& entries) {
+    const std::array formats{request_.from_format(), request_.to_format()};
+    // A database's types count for most, then a typed file's. A text file is read by them.
+    const auto rank = [&](size_t side) {
+      const auto kind =
+          formats[side] ? formats[side] : files::FileKind::OfPath(entries[side].files.path);
+      return entries[side].table ? 2 : (kind && kind->is_text() ? 0 : 1);
+    };
+    const size_t typed = rank(1) >= rank(0) ? 1 : 0;
+    std::array<Side, 2> sides;
+    sides[typed] = Open(entries[typed], request_.ReadAs(formats[typed]));
+    files::ReadOptions options = request_.ReadAs(formats[1 - typed]);
+    options.target = sides[typed].source->table();
+    sides[1 - typed] = Open(entries[1 - typed], options);
+    return Compare(std::move(sides), typed, request_.key, job_);
+  }
+
+  Side Open(const Entry& entry, const files::ReadOptions& options) {
+    if (entry.table)
+      return {entry.table, entry.table.get(), [table = entry.table] { return table; }};
+    const auto open = [this, set = entry.files, options] {
+      return files::OpenSource(set, options, job_);
+    };
+    std::error_code ignored;
+    if (entry.files.path == "-" || std::filesystem::is_other(entry.files.path, ignored))
+      return {open()};
+    return {open(), nullptr, open};
+  }
+
+  Request request_;
+  Job& job_;
+  std::unique_ptr<Warehouse> first_;
+  std::unique_ptr<Warehouse> second_;
+};
+
+}  // namespace
+
+std::vector<Comparison> Verify(Request request, Job& job) {
+  return Verifier(std::move(request), job).Run();
+}
+
+}  // namespace caravan::copy
