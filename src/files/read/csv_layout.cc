@@ -37,6 +37,8 @@ class Head {
     std::map<size_t, size_t> widths;
     bool after_gap = false;
     for (Record record; rows_.size() < kSampleRows && tokenizer.Next(record);) {
+      // The sample may end inside quotes.
+      if (record.fault == Record::Fault::kUnclosedQuote && !rows_.empty()) break;
       Row row{{record.fields.begin(), record.fields.end()},
               record.text,
               record.line,
@@ -150,7 +152,7 @@ Dialect FindDialect(const Chunk& sample, char usual_delimiter, const ReadOptions
   if (plain.is_regular() && is_settled) return plain.dialect();
 
   const size_t start = WholeRecords(sample.text.substr(0, kSniffedBytes), plain.dialect());
-  const auto sniffed = Sniff(start > 0 ? sample.text.substr(0, start) : sample.text, given, stop);
+  const auto sniffed = Sniff(sample.text.substr(0, start > 0 ? start : kSniffedBytes), given, stop);
   if (!sniffed) return plain.dialect();
   const Head with_usual_quotes(sample, {sniffed->delimiter});
   const Head as_sniffed(sample, *sniffed);

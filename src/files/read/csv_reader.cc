@@ -24,20 +24,26 @@ bool HasItsFields(const Record& record, const CsvLayout& layout) {
                                    AllEmpty(record.fields.subspan(count)));
 }
 
-/// The decimal mark that the numbers of a file show. Semicolons are themselves a sign of commas.
-std::optional<char> MarkOf(const Sample& sample, char delimiter) {
-  constexpr size_t kEnough = 1000;
+/// Sets what the layout and the numbers of a file say about its decimal mark.
+void LearnMark(const Sample& sample, const CsvLayout& layout, Habits& habits) {
+  constexpr size_t kEnough = 200;
   bool point = false;
   bool comma = false;
   for (const auto& cells : sample) {
     for (const pg::Cell cell : std::span(cells).first(std::min(cells.size(), kEnough))) {
       const auto mark = MarkShownBy(Trim(cell));
-      point |= mark == '.';
-      comma |= mark == ',';
+      if (!mark || cell.find(*mark) == std::string_view::npos) continue;
+      (mark == '.' ? point : comma) = true;
     }
   }
-  if (point != comma) return point ? '.' : ',';
-  return point || delimiter == ';' ? std::nullopt : std::optional('.');
+  habits.mark_is_shown = point && !comma;
+  if (!layout.delimiter_is_sniffed || habits.mark_is_shown) return;
+  if (comma && !point) {
+    habits.decimal_mark = ',';
+    habits.mark_is_shown = true;
+  } else if (comma || layout.dialect.delimiter == ';') {  // Semicolons are a sign of commas.
+    habits.decimal_mark.reset();
+  }
 }
 
 /// Turns chunks of one file into batches, on any thread.
@@ -140,9 +146,7 @@ class CsvReader final : public FileReader {
     }
     habits_.standard =
         !layout.delimiter_is_sniffed && !layout.from_spreadsheet && layout.dialect.delimiter != ';';
-    if (layout.delimiter_is_sniffed && !habits_.mark_is_given) {
-      habits_.decimal_mark = MarkOf(sample_, layout.dialect.delimiter);
-    }
+    if (!habits_.mark_is_given) LearnMark(sample_, layout, habits_);
   }
 
   Table Describe() override {

@@ -62,6 +62,9 @@ class FileReader {
   /// The whole table, if this file is a part of one that Caravan partitioned.
   virtual std::optional<Table> DescribeWhole() { return std::nullopt; }
 
+  /// Whether later rows may bring columns that Describe() did not see.
+  [[nodiscard]] virtual bool may_have_more_columns() const { return false; }
+
   /// Called once, before NextSlice(). `plan` outlives the slices.
   virtual void Start(const ReadPlan& plan) = 0;
   /// As in Source. An array may have another type than its column, where files differ.

@@ -93,10 +93,12 @@ std::optional<Table> FileSetSource::DescribeFiles() {
   const size_t stride = kind.is_text() ? files_.size() / kSampledFiles + 1 : 1;
   Table& stored = plan_.stored;
   std::optional<Table> whole;
+  bool may_have_more = kind.format == Format::kJsonLines && stride > 1;
   for (size_t i = 0; i < files_.size(); ++i) {
     if (i % stride != 0 && !stored.columns.empty()) continue;
     auto reader = OpenFile(files_[i], reading_);
     Table table = reader->Describe();
+    may_have_more |= reader->may_have_more_columns();
     if (stored.columns.empty()) {
       stored = std::move(table);
       whole = reader->DescribeWhole();
@@ -110,9 +112,7 @@ std::optional<Table> FileSetSource::DescribeFiles() {
     if (stored.Find(name) || FindPartition(files_.front(), name) != nullptr) return;
     stored.columns.push_back(pg::Type("text").MakeColumn(name));
   };
-  if (kind.format == Format::kJsonLines && options.selection.query.empty()) {
-    std::ranges::for_each(options.selection.columns, add);  // A key may first come late.
-  }
+  if (may_have_more) std::ranges::for_each(options.selection.columns, add);
   if (stored.columns.empty() && options.target) {
     for (const Column& column : options.target->columns) {
       if (!column.generated) add(column.name);

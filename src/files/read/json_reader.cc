@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_map>
 
 #include "core/error.h"
 #include "files/read/file_reader.h"
@@ -25,7 +26,9 @@ void ForEachLine(const Chunk& chunk, Visit visit) {
   const bool has_returns = chunk.text.find('\r') != std::string_view::npos;
   int64_t number = chunk.line;
   for (std::string_view rest = chunk.text; !rest.empty(); ++number) {
-    const auto line = rest.substr(0, has_returns ? rest.find_first_of("\r\n") : rest.find('\n'));
+    const auto is_break = [](char c) { return c == '\r' || c == '\n'; };
+    const auto line = rest.substr(
+        0, has_returns ? std::ranges::find_if(rest, is_break) - rest.begin() : rest.find('\n'));
     rest.remove_prefix(line.size());
     rest.remove_prefix(rest.starts_with("\r\n") ? 2 : 1);
     if (!Trim(line).empty()) visit(line, number);
@@ -94,9 +97,10 @@ class JsonParser {
 
  private:
   struct Keys {
-    /// The keys of the line before, and their columns: most lines repeat them.
-    std::vector<std::pair<std::string, std::optional<size_t>>> last;
-    std::vector<const JsonField*> fields;  // For each stored column.
+    using Columns = std::unordered_map<std::string, std::optional<size_t>>;
+    Columns columns;
+    std::vector<const Columns::value_type*> last;  // Those of the line before: most repeat them.
+    std::vector<const JsonField*> fields;          // For each stored column.
   };
 
   /// Finds the column of each key, or sets the line aside.
@@ -105,13 +109,14 @@ class JsonParser {
     keys.fields.assign(plan_.stored.columns.size(), nullptr);
     size_t position = 0;
     for (const JsonField& field : record.fields()) {
-      const bool is_new = position == keys.last.size();
-      auto& [key, column] = is_new ? keys.last.emplace_back() : keys.last[position];
-      ++position;
-      if (is_new || key != field.key) {
-        key = field.key;
-        column = plan_.stored.Find(key);
+      if (position == keys.last.size()) keys.last.push_back(nullptr);
+      auto& known = keys.last[position++];
+      if (known == nullptr || known->first != field.key) {
+        const auto [entry, is_new] = keys.columns.try_emplace(std::string(field.key));
+        if (is_new) entry->second = plan_.stored.Find(field.key);
+        known = &*entry;
       }
+      const auto& [key, column] = *known;
       if (!column && !reading_.options.selection.columns.empty()) continue;
       if (!column) {
         rows.Reject(number, line, fmt::format("the key {} is not in the first rows", Excerpt(key)),
@@ -183,6 +188,8 @@ class JsonReader final : public FileReader {
     for (const KeySample& sample : samples_) table.columns.push_back(sample.Guess(habits_));
     return table;
   }
+
+  [[nodiscard]] bool may_have_more_columns() const override { return !stream_.has_ended(); }
 
   void Start(const ReadPlan& plan) override {
     std::vector<TextColumn> columns;

@@ -11,7 +11,9 @@ std::unique_ptr<Source> OpenSource(const FileSet& files, const ReadOptions& opti
   const Selection& selection = options.selection;
   if (!selection.query.empty()) {
     ReadOptions for_query = options;
-    for_query.target.reset();  // It describes the result, not the files.
+    // These describe the result, not the files.
+    for_query.target.reset();
+    for_query.selection = {};
     return Query(std::make_unique<FileSetSource>(files, std::move(for_query), job), selection, job);
   }
   auto source = std::make_unique<FileSetSource>(files, options, job);

@@ -77,7 +77,8 @@ TextColumn::TextColumn(Column column, bool guessed, std::span<const pg::Cell> sa
       type_(column_.base_type),
       guessed_(guessed),
       habits_(habits),
-      mark_is_settled_(habits.mark_is_given) {
+      mark_is_settled_(habits.mark_is_given ||
+                       (habits.mark_is_shown && type_.family() == Family::kInteger)) {
   if (IsNumber(type_.family()) && !habits.mark_is_given) {
     if (const auto mark = Vote(sample, '.', ',', MarkShownBy)) {
       habits_.decimal_mark = mark;

@@ -22,6 +22,8 @@ struct Habits {
   std::optional<char> decimal_mark = '.';
   /// The user gave it, so no column can show otherwise.
   bool mark_is_given = false;
+  /// Some number in the file has it, so in a column of integers the other mark parts thousands.
+  bool mark_is_shown = false;
   /// The file is laid out as programs write it, where 1,5 is more likely a list than a number.
   bool standard = true;
   /// The format has numbers and NULLs of its own, so text is never taken for them.

@@ -19,6 +19,7 @@ namespace {
 
 using Stream = std::shared_ptr<arrow::io::InputStream>;
 
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 // Parsing a chunk takes a few times its size, and all of that should stay in the cache.
 constexpr size_t kChunkBytes = kBatchBytes / 2;
 
@@ -133,26 +134,36 @@ TextStream::TextStream(const InputFile& file, Reading& reading)
     text_ = StreamOf([transcoder = std::make_shared<Transcoder>(text_, encoding, label_)](
                          char* out, int64_t size) { return transcoder->Read(out, size); });
   }
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   Fill(kSampleBytes);
   had_byte_order_mark_ = pending_.text.starts_with(kByteOrderMark);
   if (had_byte_order_mark_) pending_.text.remove_prefix(kByteOrderMark.size());
+}
+
+size_t TextStream::record_limit() const {
+  return std::clamp(job_.limits().memory / 2, int64_t{16} << 20, int64_t{1} << 30);
 }
 
 void TextStream::Fill(size_t bytes) {
   const size_t kept = pending_.text.size();
   if (ended_ || kept >= bytes) return;
   job_.ThrowIfCancelled();
-  std::shared_ptr memory =
-      Unwrap(arrow::AllocateBuffer(static_cast<int64_t>(bytes + 1 + Chunk::kPadding)));
-  char* const start = memory->mutable_data_as<char>();
-  pending_.text.copy(start, kept);
-  pending_.memory = std::move(memory);
+  constexpr size_t kSpare = 1 + Chunk::kPadding;
+  auto& memory = pending_.memory;
+  size_t offset = memory ? pending_.text.data() - memory->data_as<char>() : 0;
+  if (memory.use_count() != 1 || offset + bytes + kSpare > static_cast<size_t>(memory->size())) {
+    // A long record gets all its room at once, which costs nothing until it is filled.
+    const size_t room = bytes > kSampleBytes ? record_limit() : bytes;
+    std::shared_ptr larger = Unwrap(arrow::AllocateBuffer(static_cast<int64_t>(room + kSpare)));
+    pending_.text.copy(larger->mutable_data_as<char>(), kept);
+    memory = std::move(larger);
+    offset = 0;
+  }
+  char* const start = memory->mutable_data_as<char>() + offset;
   size_t size =
       kept + Unwrap(text_->Read(static_cast<int64_t>(bytes - kept), start + kept), label_);
   ended_ = size < bytes;
   pending_.text = {start, size};
-  if (ended_ && WholeLines(pending_.text) < size && pending_.text != "\xef\xbb\xbf") {
+  if (ended_ && WholeLines(pending_.text) < size && pending_.text != kByteOrderMark) {
     start[size++] = '\n';
   }
   std::memset(start + size, 0, Chunk::kPadding);
@@ -160,8 +171,7 @@ void TextStream::Fill(size_t bytes) {
 }
 
 Chunk TextStream::Peek(size_t bytes, const Cutter& cut) {
-  const auto limit = static_cast<size_t>(
-      std::clamp(job_.limits().memory / 2, int64_t{16} << 20, int64_t{1} << 30));
+  const size_t limit = record_limit();
   for (;; bytes = std::min(bytes * 2, limit)) {
     Fill(bytes);
     if (ended_ && pending_.text.size() <= bytes) return pending_;

@@ -47,6 +47,9 @@ class TextStream {
 
   [[nodiscard]] bool had_byte_order_mark() const { return had_byte_order_mark_; }
 
+  /// Whether the last byte has been read, if not yet handed out.
+  [[nodiscard]] bool has_ended() const { return ended_; }
+
   /// The first records, which are not consumed. Empty only if the file is.
   Chunk Sample(const Cutter& cut);
   /// Drops the start of the sample.
@@ -57,6 +60,7 @@ class TextStream {
       const Cutter& cut, std::function<void(std::span<const Chunk>, const BatchHandler&)> parse);
 
  private:
+  [[nodiscard]] size_t record_limit() const;
   Chunk Peek(size_t bytes, const Cutter& cut);
   void Fill(size_t bytes);
 
