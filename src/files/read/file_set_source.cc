@@ -171,14 +171,9 @@ void FileSetSource::ChooseTypes() {
     std::erase(guessed_, column.name);
   }
   if (!options.cast) return;
-  // A cast to the very type that was guessed counts too, so mark the columns to see which it sets.
-  Table cast = table_;
-  for (Column& column : cast.columns) column.arrow_type = arrow::null();
-  options.cast(cast);
-  for (size_t i = 0; i < cast.columns.size(); ++i) {
-    if (cast.columns[i].arrow_type->id() == arrow::Type::NA) continue;
-    SetType(table_.columns[i], cast.columns[i]);
-    std::erase(guessed_, table_.columns[i].name);
+  options.cast(table_);
+  for (const Column& column : table_.columns) {
+    if (column.cast) std::erase(guessed_, column.name);
   }
 }
 
