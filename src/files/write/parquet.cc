@@ -9,6 +9,7 @@
 #include <parquet/file_reader.h>
 #include <parquet/metadata.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "core/error.h"
@@ -22,6 +23,8 @@ namespace {
 
 constexpr std::string_view kMagic = "PAR1";
 constexpr int64_t kRowGroupRows = 1 << 20;
+/// With less, the footer would soon take more memory than was saved.
+constexpr int64_t kLeastColumnBytes = 4 << 10;
 
 using Metadata = std::shared_ptr<parquet::FileMetaData>;
 
@@ -152,7 +155,8 @@ class ParquetEncoding final : public Encoding {
     return pg::Conformer::Goal::kArrowType;
   }
   [[nodiscard]] std::unique_ptr<Encoder> MakeEncoder(int64_t memory) const override {
-    return std::make_unique<ParquetEncoder>(common_, memory);
+    const int64_t least = common_.schema->num_fields() * kLeastColumnBytes;
+    return std::make_unique<ParquetEncoder>(common_, std::max(memory, least));
   }
   [[nodiscard]] std::unique_ptr<Framer> MakeFramer() const override {
     return std::make_unique<ParquetFramer>(common_);

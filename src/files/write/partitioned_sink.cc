@@ -26,7 +26,7 @@ class PartitionWriter final : public Writer {
         rejected_(rejected),
         job_(job),
         keep_order_(plan.keep_order),
-        sorter_(partitions, job.limits().worker_bytes() / 3),
+        sorter_(partitions, job.limits().worker_bytes() / 5),
         values_(partitioning.keys.size()) {
     if (const auto goal = plan.encoding->goal()) {
       conformer_.emplace(partitioning.whole.columns, *goal, job);
