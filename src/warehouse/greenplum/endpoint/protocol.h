@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "warehouse/greenplum/endpoint/connection.h"
+#include "warehouse/greenplum/endpoint/session.h"
+
+namespace caravan::greenplum {
+
+/// Serves the request whose head has just been read: a gpfdist GET or POST, or an upload. `subpath`
+/// is what follows the session's path. Throws as Connection does.
+Task<> ServeRequest(std::shared_ptr<Connection> connection, std::shared_ptr<Session> session,
+                    std::string_view subpath);
+
+}  // namespace caravan::greenplum
