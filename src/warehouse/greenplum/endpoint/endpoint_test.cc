@@ -17,7 +17,7 @@ TEST(Endpoint, GivesEachTransferARandomPathAtTheAdvertisedHost) {
   const std::string authority = fmt::format("etl-1.test:{}", endpoint.port());
   EXPECT_THAT(feed.location(), MatchesRegex("gpfdist://" + authority + "/[0-9a-f]{32}"));
   EXPECT_NE(feed.location(), drain.location());
-  EXPECT_EQ(drain.upload_url(), "http://" + authority + PathOf(drain) + "/");
+  EXPECT_EQ(drain.program_url(), "http://" + authority + PathOf(drain) + "/");
   EXPECT_THAT(Endpoint({.listen = "127.0.0.1", .advertise = "::1"}).authority(),
               StartsWith("[::1]:"));
 }
@@ -47,7 +47,7 @@ TEST(Endpoint, AnswersOnlyUnderLivePaths) {
   const Feed feed(endpoint);
   const std::string gone = PathOf(Feed(endpoint));
   for (const std::string& path :
-       {gone, std::string("/"), PathOf(feed) + "/0", PathOf(feed) + "0"}) {
+       {gone, std::string("/"), "/0" + PathOf(feed), PathOf(feed) + "0"}) {
     FakeSegment segment(endpoint, feed, 0);
     segment.path = path;
     EXPECT_THAT(segment.Get(), StartsWith("404")) << path;
@@ -155,7 +155,7 @@ TEST_F(TlsTest, MovesRowsBothWaysForATrustedClient) {
   EXPECT_THAT(reader.ReadAll(), FieldsAre(row, "end"));
 
   Drain drain(endpoint);
-  EXPECT_THAT(drain.upload_url(), StartsWith("https://"));
+  EXPECT_THAT(drain.program_url(), StartsWith("https://"));
   FakeSegment writer(endpoint, drain, 0, client.get());
   ASSERT_EQ(writer.Post(1), "200 OK");
   ASSERT_EQ(writer.Post(2, row), "200 OK");

@@ -41,8 +41,18 @@ void FeedSession::Finish() {
   ServeIdleReaders();
 }
 
-void FeedSession::Join(const std::string& statement, int segment) {
+void FeedSession::JoinScan(const std::string& statement, int segment) {
   const std::scoped_lock lock(mutex_);
+  Join(statement, segment);
+  server_redistributes_ = true;
+}
+
+void FeedSession::JoinDownload(int segment) {
+  const std::scoped_lock lock(mutex_);
+  Join("download", segment);
+}
+
+void FeedSession::Join(const std::string& statement, int segment) {
   RefuseIfEnded();
   RefuseOtherStatements(statement);
   if (!readers_.try_emplace(segment).second) {
@@ -90,7 +100,7 @@ FeedSession::Queues::iterator FeedSession::FindQueueFor(int segment) {
     if (const auto queue = queues_.find(target); queue != queues_.end()) return queue;
   }
   // Stolen rows cross the interconnect, so others' blocks are left alone until they hold up work.
-  if (!IsFull() && !finished_) return queues_.end();
+  if (!server_redistributes_ || (!IsFull() && !finished_)) return queues_.end();
   return std::ranges::max_element(queues_, {}, [this](const auto& queue) {
     return std::pair(!readers_.contains(queue.first), queue.second.size());
   });

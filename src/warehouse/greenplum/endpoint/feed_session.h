@@ -30,7 +30,8 @@ class FeedSession : public Session {
   void Finish();
 
   // For the endpoint.
-  void Join(const std::string& statement, int segment);
+  void JoinScan(const std::string& statement, int segment);
+  void JoinDownload(int segment);
   /// Says that the segment's previous frame is written. Fills `frame` with the next, then wakes.
   void Take(int segment, Frame& frame, Wake wake);
   /// The segment's connection is gone, which is a failure unless it had been given the end.
@@ -50,6 +51,7 @@ class FeedSession : public Session {
   [[nodiscard]] std::optional<std::string> FindLoss() const override;
   void Abandon() override;
 
+  void Join(const std::string& statement, int segment);
   [[nodiscard]] bool IsFull() const;
   [[nodiscard]] Queues::iterator FindQueueFor(int segment);
   /// Gives an idle reader its next frame, if there is one for it yet.
@@ -59,6 +61,7 @@ class FeedSession : public Session {
   const size_t budget_;
   size_t held_ = 0;  // Queued or being written.
   bool finished_ = false;
+  bool server_redistributes_ = false;
   Queues queues_;  // By the segment that the blocks are meant for. None is empty.
   std::map<int, Reader> readers_;
   std::deque<int> idle_;  // Longest wait first.

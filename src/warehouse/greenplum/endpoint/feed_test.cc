@@ -162,6 +162,30 @@ TEST_F(FeedTest, RefusesOtherStatementsAndProtocolsAndGoesOn) {
   EXPECT_THAT(ours.ReadAll(), FieldsAre("a\n", "end"));
 }
 
+TEST_F(FeedTest, NeverGivesADownloadTheRowsOfAnotherSegment) {
+  feed->Send(1, "other\n");
+  feed->Send(0, Row(7, 26));
+  feed->Finish();
+  FakeSegment& first = Connect(0);
+  ASSERT_EQ(first.BeginDownload(), "200 OK");
+  EXPECT_THAT(first.head, HasSubstr("Transfer-Encoding: chunked"));
+  const std::string chunks = "1a\r\n" + Row(7, 26) + "\r\n0\r\n\r\n";
+  EXPECT_EQ(first.Read(chunks.size()), chunks);
+
+  EXPECT_THAT(Connect(1).Get(), StartsWith("409"));
+  FakeSegment& second = Connect(1);
+  ASSERT_EQ(second.BeginDownload(), "200 OK");
+  EXPECT_EQ(second.Read(16), "6\r\nother\n\r\n0\r\n\r\n");
+  EXPECT_NO_THROW(feed->Close());
+}
+
+TEST_F(FeedTest, CutsADownloadBeforeItsLastChunkOnFailure) {
+  FakeSegment& segment = Connect(0);
+  ASSERT_EQ(segment.BeginDownload(), "200 OK");
+  feed->Fail("bad file");
+  EXPECT_EQ(segment.Read(1), "");
+}
+
 TEST_F(FeedTest, CannotCloseWithRowsUnread) {
   feed->Send(0, "a\n");
   feed->Finish();

@@ -52,7 +52,7 @@ std::string StatementOf(const Connection& request) {
 
 Task<> WriteFrames(std::shared_ptr<Connection> connection, std::shared_ptr<FeedSession> feed,
                    int segment) {
-  // Without this header, in this case, a segment takes a cut connection for the end of its rows.
+  // Without this header, so spelled, a segment takes a cut connection for the end of its rows.
   co_await connection->Write("HTTP/1.0 200 OK\r\nX-GP-PROTO: 1\r\nConnection: close\r\n\r\n");
   while (true) {
     Frame frame;
@@ -65,18 +65,47 @@ Task<> WriteFrames(std::shared_ptr<Connection> connection, std::shared_ptr<FeedS
   }
 }
 
-Task<> ServeGet(std::shared_ptr<Connection> connection, std::shared_ptr<FeedSession> feed) {
-  if (connection->header("X-GP-PROTO") != "1") {
-    throw Refusal(HttpStatus::kBadRequest, "rows are served only with X-GP-PROTO: 1");
+// Chunked, because only then does curl take a cut connection for a failure.
+Task<> WriteChunks(std::shared_ptr<Connection> connection, std::shared_ptr<FeedSession> feed,
+                   int segment) {
+  co_await connection->Write(
+      "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n\r\n");
+  while (true) {
+    Frame frame;
+    co_await Suspend([&](Wake wake) { feed->Take(segment, frame, std::move(wake)); });
+    if (frame.type == Frame::kError) co_return connection->Close();
+    if (frame.is_last()) co_return co_await connection->Write("0\r\n\r\n");
+    const std::string size = fmt::format("{:x}\r\n", frame.payload.size());
+    co_await connection->Write(size, frame.payload);
+    co_await connection->Write("\r\n");
   }
-  const int segment = ParseSegment(connection->header("X-GP-SEGMENT-ID"));
-  feed->Join(StatementOf(*connection), segment);
-  asio::co_spawn(co_await asio::this_coro::executor, WriteFrames(connection, feed, segment),
+}
+
+/// Runs `writer` beside a read that notices when the segment hangs up, even while there is nothing
+/// to write.
+Task<> ServeReader(std::shared_ptr<Connection> connection, FeedSession& feed, int segment,
+                   Task<> writer) {
+  asio::co_spawn(co_await asio::this_coro::executor, std::move(writer),
                  [connection](const std::exception_ptr& error) {
                    if (error) connection->Close();
                  });
   co_await connection->WaitForHangUp();
-  feed->Leave(segment);
+  feed.Leave(segment);
+}
+
+Task<> ServeScan(std::shared_ptr<Connection> connection, std::shared_ptr<FeedSession> feed) {
+  if (connection->header("X-GP-PROTO") != "1") {
+    throw Refusal(HttpStatus::kBadRequest, "rows are served only with X-GP-PROTO: 1");
+  }
+  const int segment = ParseSegment(connection->header("X-GP-SEGMENT-ID"));
+  feed->JoinScan(StatementOf(*connection), segment);
+  co_await ServeReader(connection, *feed, segment, WriteFrames(connection, feed, segment));
+}
+
+Task<> ServeDownload(std::shared_ptr<Connection> connection, std::shared_ptr<FeedSession> feed,
+                     int segment) {
+  feed->JoinDownload(segment);
+  co_await ServeReader(connection, *feed, segment, WriteChunks(connection, feed, segment));
 }
 
 /// Reads a request's body into a block, within what the session lets it hold.
@@ -134,6 +163,7 @@ Task<> ServePost(Connection& connection, DrainSession& drain) {
   if (*length > 0) co_await reader.Reserve(body, *length);
   while (body.size() < *length) co_await reader.ReadMore(body);
   drain.AcceptPost(post, std::move(body), reader.claim());
+  co_await connection.ReplyOk();
 }
 
 Task<> ReadUpload(Connection& connection, DrainSession& drain) {
@@ -160,7 +190,7 @@ Task<> ReadUpload(Connection& connection, DrainSession& drain) {
   drain.AcceptRows(std::move(block), reader.claim());
 }
 
-Task<> ServePut(Connection& connection, DrainSession& drain, int segment) {
+Task<> ServeUpload(Connection& connection, DrainSession& drain, int segment) {
   drain.BeginUpload(segment);
   const auto fail = [&](std::string_view cause) {
     drain.Fail(Error(fmt::format("the upload from segment {} failed: {}", segment, cause)));
@@ -173,6 +203,7 @@ Task<> ServePut(Connection& connection, DrainSession& drain, int segment) {
     fail(error.what());
   }
   drain.EndUpload(segment);
+  co_await connection.ReplyOk();
 }
 
 }  // namespace
@@ -182,16 +213,15 @@ Task<> ServeRequest(std::shared_ptr<Connection> connection, std::shared_ptr<Sess
   const std::string_view method = connection->method();
   const auto feed = std::dynamic_pointer_cast<FeedSession>(session);
   const auto drain = std::dynamic_pointer_cast<DrainSession>(session);
-  if (drain && method == "PUT" && !subpath.empty()) {
-    co_await ServePut(*connection, *drain, ParseSegment(subpath.substr(1)));
-    co_await connection->ReplyOk();
-  } else if (!subpath.empty()) {
-    throw Refusal(HttpStatus::kNotFound, "no such path");
-  } else if (drain && method == "POST") {
-    co_await ServePost(*connection, *drain);
-    co_await connection->ReplyOk();
+  const bool is_gpfdist = subpath.empty();
+  if (feed && method == "GET" && is_gpfdist) {
+    co_await ServeScan(connection, feed);
   } else if (feed && method == "GET") {
-    co_await ServeGet(connection, feed);
+    co_await ServeDownload(connection, feed, ParseSegment(subpath.substr(1)));
+  } else if (drain && method == "POST" && is_gpfdist) {
+    co_await ServePost(*connection, *drain);
+  } else if (drain && method == "PUT" && !is_gpfdist) {
+    co_await ServeUpload(*connection, *drain, ParseSegment(subpath.substr(1)));
   } else {
     throw Refusal(HttpStatus::kMethodNotAllowed, "this path is not for that method");
   }

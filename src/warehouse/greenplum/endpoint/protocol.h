@@ -8,8 +8,8 @@
 
 namespace caravan::greenplum {
 
-/// Serves the request whose head has just been read: a gpfdist GET or POST, or an upload. `subpath`
-/// is what follows the session's path. Throws as Connection does.
+/// Serves the request whose head has just been read: a gpfdist GET or POST, a download or an
+/// upload. `subpath` is what follows the session's path. Throws as Connection does.
 Task<> ServeRequest(std::shared_ptr<Connection> connection, std::shared_ptr<Session> session,
                     std::string_view subpath);
 

@@ -138,6 +138,11 @@ class FakeSegment {
     return all;
   }
 
+  std::string BeginDownload() {
+    Write(fmt::format("GET {}/{} HTTP/1.1\r\n\r\n", path, id_));
+    return ReadStatus();
+  }
+
   void BeginPost(int sequence, size_t length, std::string_view headers = "") {
     WriteHead("POST", fmt::format("X-GP-PROTO: 0\r\nX-GP-SEQ: {}\r\nContent-Length: {}\r\n{}",
                                   sequence, length, headers));

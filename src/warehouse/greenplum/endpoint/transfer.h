@@ -38,6 +38,9 @@ class Transfer {
 
   /// For the LOCATION of an external table: "gpfdist://host:port/path", or "gpfdists://...".
   [[nodiscard]] std::string location() const { return Url("gpfdist"); }
+  /// For curl, in a COPY ... PROGRAM ... ON SEGMENT: "http://host:port/path/", or "https://...".
+  /// Each segment adds its content id.
+  [[nodiscard]] std::string program_url() const { return Url("http") + "/"; }
   [[nodiscard]] TransferStats stats() const;
 
   /// Says that the statement has succeeded. Throws, and fails the transfer, unless every stream
@@ -50,17 +53,19 @@ class Transfer {
   Transfer(Endpoint& endpoint, std::shared_ptr<Session> session, const std::stop_token& stop);
   ~Transfer();
 
-  [[nodiscard]] std::string Url(std::string_view scheme) const;
   [[nodiscard]] Session& session() { return *session_; }
 
  private:
+  [[nodiscard]] std::string Url(std::string_view scheme) const;
+
   Endpoint& endpoint_;
   std::shared_ptr<Session> session_;
   std::string path_;
   std::stop_callback<std::function<void()>> on_stop_;
 };
 
-/// A load: rows for one scan of a readable external table. A reader that drops fails it.
+/// A load: rows for one scan of a readable external table, or for one download (a GET) by each
+/// segment. A reader that drops fails it.
 ///
 /// To learn whether segments can reach the endpoint, Finish() a Feed at once, select from it under
 /// a statement timeout, and see who is in stats().segments.
@@ -71,8 +76,10 @@ class Feed : public Transfer {
                 size_t budget = kDefaultBudget);
 
   /// Queues whole rows, each ending in a newline, and blocks while the Feed is full.
-  /// `segment` is a preference: when the Feed is full or finished, a reader with nothing of its
-  /// own takes what waits for others. Blocks of a quarter of kBytesPerSegment keep that rare.
+  /// For an external table, `segment` is a preference: when the Feed is full or finished, a reader
+  /// with nothing of its own takes what waits for others. Blocks of a quarter of kBytesPerSegment
+  /// keep that rare. For downloads it is binding, since COPY ON SEGMENT moves no rows: the segment
+  /// must exist, and a slow one holds up the rest.
   void Send(std::optional<int> segment, std::string rows);
 
   /// Lets readers see a clean end once the queue is empty; nothing else does. Call it only when the
@@ -80,17 +87,14 @@ class Feed : public Transfer {
   void Finish();
 };
 
-/// An export: rows from a writable external table, or from one upload by each segment.
+/// An export: rows from a writable external table, or from one upload (a PUT) by each segment.
+/// Uploads are cut at newlines, so they must be COPY text and not CSV.
 class Drain : public Transfer {
  public:
   /// Holds at most `budget` plus kBytesPerSegment for each writer. Rows and POSTs that are longer
   /// than that share a second `budget`, and take turns once it is spent.
   explicit Drain(Endpoint& endpoint, const std::stop_token& stop = {},
                  size_t budget = kDefaultBudget);
-
-  /// "http://host:port/path/", or "https://...". Each segment may PUT COPY text (not CSV, whose
-  /// rows can hold newlines) to this followed by its content id.
-  [[nodiscard]] std::string upload_url() const { return Url("http") + "/"; }
 
   /// Waits for whole rows, mostly 256 KiB to 1 MiB of them; a longer POST arrives as it was sent.
   /// Gives nullopt once the Drain is closed and empty. Segments wait while nobody receives.
