@@ -33,7 +33,8 @@ struct Common {
   std::shared_ptr<arrow::Schema> schema;
   Compression compression;
   std::shared_ptr<parquet::WriterProperties> properties;
-  Metadata empty_file;
+  std::shared_ptr<parquet::SchemaDescriptor> leaves;
+  std::shared_ptr<const arrow::KeyValueMetadata> key_values;
 };
 
 /// Lays out each row group as if it were the first of its file.
@@ -59,7 +60,7 @@ class ParquetEncoder final : public Encoder {
   Piece Cut() override {
     const auto file = std::make_shared<BufferList>(std::ssize(kMagic));
     const auto metadata =
-        parquet::FileMetaDataBuilder::Make(common_.empty_file->schema(), common_.properties);
+        parquet::FileMetaDataBuilder::Make(common_.leaves.get(), common_.properties);
     parquet::RowGroupMetaDataBuilder& row_group = *metadata->AppendRowGroup();
     for (auto& column : columns_) std::exchange(column, nullptr)->Finish(file, row_group);
     columns_.clear();
@@ -89,7 +90,8 @@ class ParquetEncoder final : public Encoder {
 
 class ParquetFramer final : public Framer {
  public:
-  explicit ParquetFramer(const Common& common) : footer_(*common.empty_file, common.properties) {}
+  explicit ParquetFramer(const Common& common)
+      : common_(common), footer_(*common.leaves, common.properties) {}
 
   arrow::BufferVector Begin() override { return {std::make_shared<arrow::Buffer>(kMagic)}; }
 
@@ -100,12 +102,13 @@ class ParquetFramer final : public Framer {
   }
 
   arrow::BufferVector End() override {
-    arrow::BufferVector end = footer_.Finish();
+    arrow::BufferVector end = footer_.Finish(common_.key_values);
     end.push_back(std::make_shared<arrow::Buffer>(kMagic));
     return end;
   }
 
  private:
+  const Common& common_;
   ParquetFooter footer_;
   int64_t shift_ = 0;
 };
@@ -131,19 +134,24 @@ Common MakeCommon(std::shared_ptr<arrow::Schema> schema, Compression compression
                             Excerpt(field->name()), field->type()->ToString()),
                 fmt::format("write it as text with --cast {}=text", field->name()));
   }
+  Check(parquet::arrow::ToParquetSchema(common.schema.get(), *common.properties, &common.leaves));
+
+  // An empty file shows how the library stores the Arrow schema.
   const auto writer = Unwrap(parquet::arrow::FileWriter::Open(
       *common.schema, arrow::default_memory_pool(), std::make_shared<BufferList>(),
       common.properties, parquet::ArrowWriterProperties::Builder().store_schema()->build()));
   Check(writer->Close());
-  common.empty_file = writer->metadata();
+  common.key_values = writer->metadata()->key_value_metadata();
   return common;
 }
 
 /// The schema that a reader finds, which may differ in details from the one that was written.
-std::shared_ptr<arrow::Schema> SchemaAsRead(const parquet::FileMetaData& file) {
+std::shared_ptr<arrow::Schema> SchemaAsRead(
+    const parquet::SchemaDescriptor& leaves,
+    const std::shared_ptr<const arrow::KeyValueMetadata>& key_values) {
   std::shared_ptr<arrow::Schema> schema;
-  Check(parquet::arrow::FromParquetSchema(file.schema(), parquet::ArrowReaderProperties(),
-                                          file.key_value_metadata(), &schema));
+  Check(parquet::arrow::FromParquetSchema(&leaves, parquet::ArrowReaderProperties(), key_values,
+                                          &schema));
   return schema;
 }
 
@@ -163,8 +171,9 @@ class ParquetEncoding final : public Encoding {
   }
   [[nodiscard]] std::string Mismatch(
       const std::shared_ptr<arrow::io::RandomAccessFile>& file) const override {
-    return SchemaMismatch(*SchemaAsRead(*parquet::ReadMetaData(file)),
-                          *SchemaAsRead(*common_.empty_file));
+    const Metadata old = parquet::ReadMetaData(file);
+    return SchemaMismatch(*SchemaAsRead(*old->schema(), old->key_value_metadata()),
+                          *SchemaAsRead(*common_.leaves, common_.key_values));
   }
 
  private:

@@ -33,6 +33,10 @@ std::string Counts(int64_t rows, size_t row_groups) {
   return out;
 }
 
+void RequireKnownForm(bool known) {
+  if (!known) throw Error("the Parquet library wrote a footer of an unknown form");
+}
+
 void CopyChunk(const parquet::ColumnChunkMetaData& chunk, int64_t shift,
                parquet::ColumnChunkMetaDataBuilder& copy) {
   std::map<parquet::Encoding::type, int32_t> dictionary_pages;
@@ -59,16 +63,18 @@ void CopyChunks(const parquet::RowGroupMetaData& row_group, int64_t shift,
   }
 }
 
-ParquetFooter::ParquetFooter(const parquet::FileMetaData& empty_file,
+ParquetFooter::ParquetFooter(const parquet::SchemaDescriptor& schema,
                              std::shared_ptr<parquet::WriterProperties> properties)
-    : empty_file_(empty_file),
+    : schema_(schema),
       properties_(std::move(properties)),
-      blank_(parquet::FileMetaDataBuilder::Make(empty_file.schema(), properties_)
-                 ->Finish()
-                 ->SerializeToString()) {}
+      blank_(MakeBuilder()->Finish()->SerializeToString()) {}
+
+std::unique_ptr<parquet::FileMetaDataBuilder> ParquetFooter::MakeBuilder() const {
+  return parquet::FileMetaDataBuilder::Make(&schema_, properties_);
+}
 
 void ParquetFooter::Add(const parquet::RowGroupMetaData& row_group, int64_t shift) {
-  const auto file = parquet::FileMetaDataBuilder::Make(empty_file_.schema(), properties_);
+  const auto file = MakeBuilder();
   parquet::RowGroupMetaDataBuilder& copy = *file->AppendRowGroup();
   CopyChunks(row_group, shift, copy);
   copy.set_num_rows(row_group.num_rows());
@@ -82,17 +88,19 @@ void ParquetFooter::Add(const parquet::RowGroupMetaData& row_group, int64_t shif
   head_size_ = std::ranges::mismatch(alone, blank_).in1 - alone.begin();
   const std::string counts = Counts(row_group.num_rows(), 1);
   const std::string tail = blank_.substr(head_size_ + Counts(0, 0).size());
-  if (alone.compare(head_size_, counts.size(), counts) != 0 || !alone.ends_with(tail)) {
-    throw Error("the Parquet library wrote a footer of an unknown form");
-  }
+  RequireKnownForm(alone.compare(head_size_, counts.size(), counts) == 0 && alone.ends_with(tail));
   const size_t start = head_size_ + counts.size();
   row_groups_.push_back(
       arrow::Buffer::FromString(alone.substr(start, alone.size() - tail.size() - start)));
   rows_ += row_group.num_rows();
 }
 
-arrow::BufferVector ParquetFooter::Finish() {
-  const auto empty = arrow::Buffer::FromString(empty_file_.SerializeToString());
+arrow::BufferVector ParquetFooter::Finish(
+    const std::shared_ptr<const arrow::KeyValueMetadata>& key_values) {
+  const auto empty =
+      arrow::Buffer::FromString(MakeBuilder()->Finish(key_values)->SerializeToString());
+  RequireKnownForm(
+      std::string_view(*empty).starts_with(blank_.substr(0, head_size_ + Counts(0, 0).size())));
   arrow::BufferVector parts = {empty};
   if (!row_groups_.empty()) {
     const auto head_size = static_cast<int64_t>(head_size_);

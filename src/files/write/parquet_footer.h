@@ -17,18 +17,20 @@ void CopyChunks(const parquet::RowGroupMetaData& row_group, int64_t shift,
 /// objects they take ten times the memory, which a long and wide table could not afford.
 class ParquetFooter {
  public:
-  /// `empty_file` is the same file's metadata without any rows, and must outlive this.
-  ParquetFooter(const parquet::FileMetaData& empty_file,
+  /// `schema` must outlive this.
+  ParquetFooter(const parquet::SchemaDescriptor& schema,
                 std::shared_ptr<parquet::WriterProperties> properties);
 
   /// The next row group, which must have rows, lies `shift` bytes further on than it says.
   void Add(const parquet::RowGroupMetaData& row_group, int64_t shift);
 
   /// The metadata and its length. Call it once.
-  arrow::BufferVector Finish();
+  arrow::BufferVector Finish(const std::shared_ptr<const arrow::KeyValueMetadata>& key_values);
 
  private:
-  const parquet::FileMetaData& empty_file_;
+  [[nodiscard]] std::unique_ptr<parquet::FileMetaDataBuilder> MakeBuilder() const;
+
+  const parquet::SchemaDescriptor& schema_;
   std::shared_ptr<parquet::WriterProperties> properties_;
   std::string blank_;     // A footer with neither row groups nor key-value pairs.
   size_t head_size_ = 0;  // The bytes before the number of rows.

@@ -69,6 +69,8 @@ std::shared_ptr<arrow::Table> RandomTable(int bits) {
       Make<arrow::Int32Builder>(arrow::int32(), bits, random,
                                 [](uint64_t n) { return static_cast<int32_t>(n); }),
       Make<arrow::Int64Builder>(arrow::int64(), bits, random, std::bit_cast<int64_t, uint64_t>),
+      Make<arrow::TimestampBuilder>(arrow::timestamp(arrow::TimeUnit::MICRO), bits, random,
+                                    std::bit_cast<int64_t, uint64_t>),
       Make<arrow::BooleanBuilder>(arrow::boolean(), bits, random,
                                   [](uint64_t n) { return n % 2 == 0; }),
       Make<arrow::DoubleBuilder>(arrow::float64(), bits, random, real),
