@@ -24,27 +24,25 @@ bool HasItsFields(const Record& record, const CsvLayout& layout) {
                                    AllEmpty(record.fields.subspan(count)));
 }
 
-/// Sets what the layout and the numbers of a file say about its decimal mark.
-void LearnMark(const Sample& sample, const CsvLayout& layout, Habits& habits) {
-  constexpr size_t kEnough = 200;
+/// The decimal marks that some cells have beyond doubt.
+struct Marks {
   bool point = false;
   bool comma = false;
-  for (const auto& cells : sample) {
-    for (const pg::Cell cell : std::span(cells).first(std::min(cells.size(), kEnough))) {
+
+  void Add(std::span<const pg::Cell> cells) {
+    constexpr size_t kEnough = 200;
+    for (const pg::Cell cell : cells.first(std::min(cells.size(), kEnough))) {
       const auto mark = MarkShownBy(Trim(cell));
-      if (!mark || cell.find(*mark) == std::string_view::npos) continue;
-      (mark == '.' ? point : comma) = true;
+      if (mark && cell.find(*mark) != std::string_view::npos) (mark == '.' ? point : comma) = true;
     }
   }
-  habits.mark_is_shown = point && !comma;
-  if (!layout.delimiter_is_sniffed || habits.mark_is_shown) return;
-  if (comma && !point) {
-    habits.decimal_mark = ',';
-    habits.mark_is_shown = true;
-  } else if (comma || layout.dialect.delimiter == ';') {  // Semicolons are a sign of commas.
-    habits.decimal_mark.reset();
+
+  void Teach(Habits& habits) const {
+    if (habits.mark_is_given || (!point && !comma)) return;
+    habits.mark_is_shown = point != comma;
+    habits.decimal_mark = point == comma ? std::nullopt : std::optional(point ? '.' : ',');
   }
-}
+};
 
 /// Turns chunks of one file into batches, on any thread.
 struct CsvParser {
@@ -146,7 +144,12 @@ class CsvReader final : public FileReader {
     }
     habits_.standard =
         !layout.delimiter_is_sniffed && !layout.from_spreadsheet && layout.dialect.delimiter != ';';
-    if (!habits_.mark_is_given) LearnMark(sample_, layout, habits_);
+    if (!layout.delimiter_is_sniffed || habits_.mark_is_given) return;
+    // Semicolons are themselves a sign of decimal commas.
+    if (layout.dialect.delimiter == ';') habits_.decimal_mark.reset();
+    Marks marks;
+    for (const auto& cells : sample_) marks.Add(cells);
+    marks.Teach(habits_);
   }
 
   Table Describe() override {
@@ -163,6 +166,13 @@ class CsvReader final : public FileReader {
     CsvParser& parser = *parser_;
     if (parser.layout.names.empty()) return;
     parser.positions = plan.Locate(parser.layout.names, parser.place);
+    // Now that the types are known, 1,5 in a column of numbers counts in any file.
+    Marks marks;
+    for (size_t i = 0; i < sample_.size(); ++i) {
+      const Column& column = plan.stored.columns[plan.stored.Require(parser.layout.names[i])];
+      if (IsNumber(pg::Type(column.base_type).family())) marks.Add(sample_[i]);
+    }
+    marks.Teach(habits_);
     for (size_t i = 0; i < plan.wanted.size(); ++i) {
       parser.columns.push_back(PlanColumn(plan, plan.wanted[i], sample_[parser.positions[i]],
                                           habits_, parser.reading.job));

@@ -29,7 +29,7 @@ std::optional<Dialect> Ask(DuckDb& duckdb, const std::string& arguments) {
   try {
     duckdb.Run(fmt::format(
         "SELECT Delimiter, Quote, Escape FROM sniff_csv({}, header = true, all_varchar = true, "
-        "comment = '', sample_size = 2048, buffer_size = 4194304) WHERE len(Columns) > 1",
+        "comment = '', sample_size = 2048, buffer_size = 524288) WHERE len(Columns) > 1",
         arguments));
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kCancelled) throw;

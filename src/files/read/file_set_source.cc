@@ -84,6 +84,7 @@ FileSetSource::FileSetSource(const FileSet& files, ReadOptions options, Job& job
   table_ = plan_.stored;
   AddPartitions(whole);
   ChooseTypes();
+  for (Column& column : plan_.stored.columns) column = table_.columns[table_.Require(column.name)];
   if (!files.name.name.empty()) table_.name = files.name;
   table_.ordered = true;
 }
@@ -196,7 +197,6 @@ void FileSetSource::Start() {
   for (const Column& column : table_.columns) {
     if (!Has(plan_.stored, column.name)) continue;
     plan_.wanted.push_back(plan_.stored.Require(column.name));
-    plan_.stored.columns[plan_.wanted.back()] = column;
   }
   may_match_.assign(files_.size(), true);
   if (!plan_.pruner || files_.front().partitions.empty()) return;

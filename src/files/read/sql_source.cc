@@ -21,6 +21,8 @@ namespace {
 
 /// The column in an Arrow type that DuckDB takes without rounding.
 Column ForDuckDb(Column column) {
+  column.not_null = false;
+  if (column.arrow_type->Equals(*arrow::timestamp(arrow::TimeUnit::NANO))) return column;
   switch (column.arrow_type->id()) {
     case arrow::Type::NA:
     case arrow::Type::HALF_FLOAT:
@@ -34,7 +36,6 @@ Column ForDuckDb(Column column) {
     default:
       break;
   }
-  column.not_null = false;
   return column;
 }
 

@@ -14,10 +14,6 @@ namespace {
 
 using pg::Family;
 
-bool IsNumber(Family family) {
-  return family == Family::kInteger || family == Family::kFloat || family == Family::kNumeric;
-}
-
 bool IsDate(Family family) { return family == Family::kDate || family == Family::kTimestamp; }
 
 /// Of the types that only a server judges, many take it: citext, tsvector, hstore.
@@ -202,6 +198,10 @@ std::shared_ptr<arrow::Array> TextColumn::Read(std::span<pg::Cell> cells, pg::Ce
     bad.back().row = invalid.row;
   }
   return std::move(parsed.array);
+}
+
+bool IsNumber(Family family) {
+  return family == Family::kInteger || family == Family::kFloat || family == Family::kNumeric;
 }
 
 bool IsBooleanWord(std::string_view text) {

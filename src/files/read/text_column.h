@@ -68,6 +68,8 @@ class TextColumn {
   DateOrder order_ = DateOrder::kUnknown;
 };
 
+bool IsNumber(pg::Family family);
+
 /// true or false in any case, or psql's t or f.
 bool IsBooleanWord(std::string_view text);
 
