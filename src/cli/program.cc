@@ -15,10 +15,11 @@ namespace {
 /// The parser quotes the arguments that it cannot place, and one of them may hold a password.
 std::string WithoutSecrets(std::string message, std::span<char* const> arguments) {
   for (std::string_view argument : arguments) {
-    if (argument.starts_with("--")) argument.remove_prefix(argument.find('=') + 1);
+    const std::string_view value = argument.substr(argument.find('=') + 1);
     if (!pg::MayHoldPassword(argument)) continue;
-    for (size_t at = 0; (at = message.find(argument)) != std::string::npos;)
-      message.replace(at, argument.size(), "<URL>");
+    if (argument.starts_with("--") && !value.empty()) argument = value;
+    for (size_t at = 0; (at = message.find(argument, at)) != std::string::npos; at += 3)
+      message.replace(at, argument.size(), "***");
   }
   return message;
 }

@@ -43,7 +43,8 @@ void RejectsFile::Publish() {
 
 void RejectsFile::Add(const BadRow& row) {
   if (most_ && ++count_ > *most_) {
-    throw Error(fmt::format("more than {} rows are bad; the last was {}", *most_, Describe(row)),
+    throw Error(fmt::format("more than {} row{} bad; the last was {}", *most_,
+                            most_ == 1 ? " is" : "s are", Describe(row)),
                 row.hint.empty() ? "mend the input, or raise --max-rejects" : row.hint);
   }
   pending_.push_back(row);

@@ -1,5 +1,6 @@
 #include "core/batch.h"
 
+#include <arrow/array/array_binary.h>
 #include <arrow/array/array_primitive.h>
 #include <arrow/buffer.h>
 #include <arrow/compute/api_vector.h>
@@ -9,11 +10,23 @@
 
 namespace caravan {
 
+namespace {
+
+int64_t BytesOf(const arrow::Array& array) {
+  if (array.length() == 0) return 0;
+  if (arrow::is_binary_like(array.type_id())) {
+    return static_cast<const arrow::BinaryArray&>(array).total_values_length() + 4 * array.length();
+  }
+  if (arrow::is_fixed_width(array.type_id()))
+    return (array.length() * array.type()->bit_width() + 7) / 8;
+  return arrow::util::ReferencedBufferSize(array).ValueOr(0);  // Right for any type, but slow.
+}
+
+}  // namespace
+
 int64_t Batch::bytes() const {
   int64_t total = 0;
-  for (const auto& column : columns) {
-    total += arrow::util::ReferencedBufferSize(*column).ValueOr(0);
-  }
+  for (const auto& column : columns) total += BytesOf(*column);
   return total;
 }
 

@@ -13,15 +13,17 @@
 namespace caravan {
 namespace {
 
+constexpr int64_t kSmallTableBytes = 4 << 20;
+
 /// Holds all threads together to Limits::max_rate.
 class Throttle {
  public:
   explicit Throttle(Job& job) : job_(job) {}
 
-  void Admit(const Batch& batch) {
+  void Admit(int64_t bytes) {
     const auto rate = static_cast<double>(job_.limits().max_rate);
     if (rate == 0) return;
-    const std::chrono::duration<double> cost(static_cast<double>(batch.bytes()) / rate);
+    const std::chrono::duration<double> cost(static_cast<double>(bytes) / rate);
     std::unique_lock lock(mutex_);
     // A pause earns at most a moment's credit, so that no burst follows it.
     due_ = std::max(due_, Clock::now() - std::chrono::milliseconds(100)) +
@@ -40,6 +42,9 @@ class Throttle {
 /// The threads at work on one transfer. The first to come starts it and the last to go ends it.
 class Crew {
  public:
+  /// True for the first thread to ask.
+  bool Claim() { return !claimed_.exchange(true); }
+
   void Work(Transfer& transfer, Job& job, Throttle& throttle) {
     if (!Join(transfer)) return;
     std::unique_ptr<Writer> writer;
@@ -47,15 +52,21 @@ class Crew {
     while (const auto slice = Next(*transfer.source, job, number)) {
       if (!writer) writer = transfer.sink->OpenWriter();
       writer->BeginSlice(number);
+      // The batches' sizes stand in for the slice's weight until it has ended.
+      int64_t uncounted = slice->weight;
       slice->read([&](const Batch& batch) {
-        throttle.Admit(batch);
+        const int64_t bytes = batch.bytes();
+        throttle.Admit(bytes);
         job.ThrowIfCancelled();
         writer->Write(batch);
         rows_ += batch.rows;
         job.progress().rows += batch.rows;
+        const int64_t step = std::min(bytes, uncounted / 2);
+        job.progress().done += step;
+        uncounted -= step;
       });
       writer->EndSlice();
-      job.progress().done += slice->weight;
+      job.progress().done += uncounted;
     }
     if (writer) writer->Close();
     writer.reset();
@@ -102,6 +113,7 @@ class Crew {
   std::mutex mutex_;
   bool exhausted_ = false;
   int64_t slices_ = 0;
+  std::atomic<bool> claimed_ = false;
   std::atomic<int> members_ = 0;
   std::atomic<int64_t> rows_ = 0;
 };
@@ -109,15 +121,16 @@ class Crew {
 }  // namespace
 
 void Pump(std::span<Transfer> transfers, Job& job) {
-  for (const Transfer& transfer : transfers) job.progress().total += transfer.source->weight();
+  std::vector<int64_t> weights;
+  for (const Transfer& transfer : transfers)
+    job.progress().total += weights.emplace_back(transfer.source->weight());
   Throttle throttle(job);
   std::vector<Crew> crews(transfers.size());
-  std::atomic<size_t> untouched = 0;
   RunSideBySide(job.limits().jobs, job, [&](size_t) {
-    // First take tables that nobody has, so small ones run side by side; then help with the rest.
-    for (size_t i = 0; (i = untouched++) < crews.size();)
-      crews[i].Work(transfers[i], job, throttle);
-    for (size_t i = 0; i < crews.size(); ++i) crews[i].Work(transfers[i], job, throttle);
+    for (size_t i = 0; i < crews.size(); ++i) {
+      const bool small = crews.size() > 1 && weights[i] < kSmallTableBytes;
+      if (crews[i].Claim() || !small) crews[i].Work(transfers[i], job, throttle);
+    }
   });
 }
 

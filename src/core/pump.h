@@ -19,8 +19,8 @@ struct Transfer {
 };
 
 /// Moves every row of each source into its sink on Limits::jobs threads, and checks that rows read
-/// = rows staged + rows rejected. Each thread takes a table, and once none is left helps another.
-/// The first error cancels the job and is rethrown. Publishing is left to the caller.
+/// = rows staged + rows rejected. Threads share the slices of a large table, and take a small one
+/// each. The first error cancels the job and is rethrown. Publishing is left to the caller.
 void Pump(std::span<Transfer> transfers, Job& job);
 
 /// Runs `work(0)` to `work(count - 1)` on up to Limits::jobs threads, with errors as in Pump().

@@ -1,1 +1,1 @@
-caravan_library(pg PUBLIC caravan_core PRIVATE PostgreSQL::PostgreSQL TEST rapidcheck)
+caravan_library(pg PUBLIC caravan_core PRIVATE PostgreSQL::PostgreSQL)

@@ -65,12 +65,10 @@ bool MustUpdateInPlace(const ChangeSet& changes, const Table& target) {
          !target.definition->referrers.empty();
 }
 
-std::vector<std::string> UpdatedColumns(const ChangeSet& changes) {
-  std::vector<std::string> columns = changes.columns;
-  std::erase_if(columns, [&](const std::string& column) {
-    return std::ranges::count(changes.key, column) > 0;
-  });
-  return columns;
+/// No UPDATE can set a column that is GENERATED ALWAYS AS IDENTITY.
+bool IsFixed(const Table& target, const std::string& column) {
+  const auto rules = target.definition->rules.find(column);
+  return rules != target.definition->rules.end() && rules->second.identity == "ALWAYS";
 }
 
 }  // namespace
@@ -94,8 +92,21 @@ void Apply(pg::Connection& session, const ChangeSet& changes, const TableName& s
     return RequireAllRows(target, InsertStaged(session, changes.columns, staging, target),
                           count("true"));
   }
-  const std::string updates = JoinEach(UpdatedColumns(changes), "{0} = s.{0}", ", ");
+  std::vector<std::string> fixed;
+  std::vector<std::string> changing;
+  for (const std::string& column : changes.columns) {
+    if (std::ranges::count(changes.key, column) == 0)
+      (IsFixed(target, column) ? fixed : changing).push_back(column);
+  }
+  const std::string updates = JoinEach(changing, "{0} = s.{0}", ", ");
   for (const auto& [members, match] : groups) {
+    if (!fixed.empty() &&
+        count(fmt::format("{} AND EXISTS (SELECT 1 FROM {} t WHERE {} AND ({}))", members, table,
+                          match, JoinEach(fixed, "t.{0} <> s.{0}", " OR "))) > 0) {
+      throw Error(fmt::format("the merge would change {} of {}, which is GENERATED ALWAYS",
+                              QuoteNames(fixed), target.name.label()),
+                  "leave it out with --columns");
+    }
     const int64_t updated =
         updates.empty() ? 0
                         : session

@@ -40,6 +40,14 @@ std::vector<std::vector<std::optional<std::string>>> ScanSource::Ask(const std::
   return rows;
 }
 
+void ScanSource::ThrowUnreadable(const pg::ServerError& error) const {
+  const bool has_policy =
+      error.state() == "42501" && table().definition && table().definition->has_row_security;
+  throw Error(
+      fmt::format("cannot read {}: {}", label(), error.what()),
+      has_policy ? "--row-security copies just the rows that the role may see" : error.hint());
+}
+
 CopySource::CopySource(Scan scan, std::vector<Scan> pieces, Route route, Job& job)
     : ScanSource(std::move(scan), std::move(route), job), pieces_(std::move(pieces)) {}
 
@@ -92,7 +100,7 @@ void CopySource::Read(pg::Connection& connection, const std::string& subject,
       throw Error(
           fmt::format("the server sent {} rows of {}, but {} arrived", sent, label(), received));
   } catch (const pg::ServerError& error) {
-    throw Error(fmt::format("cannot read {}: {}", label(), error.what()), error.hint());
+    ThrowUnreadable(error);
   }
 }
 

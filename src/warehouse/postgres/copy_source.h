@@ -26,6 +26,7 @@ class ScanSource : public warehouse::TableSource {
  protected:
   [[nodiscard]] const Scan& scan() const { return scan_; }
   [[nodiscard]] Job& job() const { return job_; }
+  [[noreturn]] void ThrowUnreadable(const pg::ServerError& error) const;
 
  private:
   Scan scan_;
