@@ -31,7 +31,7 @@ def test_file_size_splits_the_rows_in_order(caravan, db, tmp_path, kind):
     assert ids == list(range(1, 100_001))
 
 
-def test_no_partition_value_escapes_or_meets_another(caravan, db, tmp_path):
+def test_no_partition_value_escapes_or_meets_another(caravan, db, other_db, tmp_path):
     values = ["", "..", "../../x", "a/b", "a%2Fb", "a=b c", "é\n", "NULL", "null", None]
     values.append("__HIVE_DEFAULT_PARTITION__")
     db.run("CREATE TABLE t (k text, n bigint)")
@@ -45,6 +45,8 @@ def test_no_partition_value_escapes_or_meets_another(caravan, db, tmp_path):
     assert found == {value: [{"n": n}] for n, value in enumerate(values, 1)}
     in_duckdb = duckdb.sql(f"SELECT k FROM '{tmp_path}/out/*/*.parquet' ORDER BY n").fetchall()
     assert [k for (k,) in in_duckdb] == values
+    caravan("copy", "out", other_db, "--into", "t")
+    assert other_db.rows("SELECT * FROM t ORDER BY n") == db.rows("SELECT * FROM t ORDER BY n")
 
 
 def test_partitioned_files_carry_the_whole_schema(caravan, db, tmp_path):
@@ -94,7 +96,7 @@ def test_partitions_that_cannot_be_written(caravan, db, tmp_path, query, code, m
     assert not list(tmp_path.iterdir())
 
 
-def test_each_table_gets_a_file_with_a_safe_name(caravan, db, tmp_path):
+def test_each_table_gets_a_file_with_a_safe_name(caravan, db, other_db, tmp_path):
     db.run("""CREATE SCHEMA _s; CREATE TABLE _s.a AS SELECT 1 AS n;
               CREATE TABLE "../100%" AS SELECT 2 AS n; CREATE TABLE "A" AS SELECT 3 AS n""")
     caravan("copy", db, "out", "--format", "csv")
@@ -104,6 +106,9 @@ def test_each_table_gets_a_file_with_a_safe_name(caravan, db, tmp_path):
         'public."A".csv': "n\n3\n",
         "_caravan_tables": "",
     }
+    other_db.run("CREATE SCHEMA _s")
+    caravan("copy", "out", other_db)
+    assert other_db.rows('SELECT * FROM _s.a, "../100%", "A"') == [(1, 2, 3)]
 
 
 @pytest.fixture

@@ -109,6 +109,16 @@ void SyncFolder(const fs::path& folder) {
   if (errno != EACCES && errno != EINVAL) Fail("sync", folder);
 }
 
+void AfterPublishing(const std::string& label, const std::function<void()>& step) {
+  try {
+    step();
+  } catch (const Error& error) {
+    throw Error(ErrorKind::kOutcomeUnknown,
+                fmt::format("{} is in place, but: {}", label, error.what()),
+                "check it before running this again");
+  }
+}
+
 void CopyAccess(const fs::path& from, const fs::path& to) {
   const auto status = Stat(from);
   if (!status) return;

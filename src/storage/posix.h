@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -58,6 +59,9 @@ fs::path NearestFolder(const fs::path& path);
 /// Makes `folder` and its missing parents, durably.
 void MakeFolders(const fs::path& folder);
 void SyncFolder(const fs::path& folder);
+
+/// Runs a step that follows the publishing of `label`. Its errors become kOutcomeUnknown.
+void AfterPublishing(const std::string& label, const std::function<void()>& step);
 
 /// Gives `to` the permissions of `from` and, where this user may, its owner. Does nothing if
 /// `from` is missing.

@@ -90,7 +90,7 @@ class StagedFolder final : public Staging {
       const Descriptor lock = LockTarget();
       if_exists_ == IfExists::kAdd ? Add(root) : Exchange(root);
     }
-    SyncFolder(target_.parent_path());
+    AfterPublishing(label_, [&] { SyncFolder(target_.parent_path()); });
   }
 
  private:
@@ -119,14 +119,15 @@ class StagedFolder final : public Staging {
   void Add(const fs::path& root) const {
     if (const auto names = List(root); names.size() == 1) {  // One file needs no swap.
       LinkTree(root, target_);
-      SyncFolder(target_);
+      AfterPublishing(label_, [&] { SyncFolder(target_); });
       return;
     }
     LinkTree(target_, root);
     SyncTree(root);
     const Descriptor lock = TryLockFolder(root);  // It is about to be the target.
     Exchange(root);
-    LinkTree(root, target_);  // Whatever another program added in the meantime.
+    // Whatever another program added in the meantime.
+    AfterPublishing(label_, [&] { LinkTree(root, target_); });
   }
 
   /// Leaves the old folder in the workspace, and so to be removed.
