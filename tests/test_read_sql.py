@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from harness.postgres import wait_until
+
 TYPES = (
     "select array_agg(format_type(atttypid, atttypmod) order by attnum) from pg_attribute"
     " where attrelid = %s::regclass and attnum > 0"
@@ -159,3 +161,19 @@ def test_an_endless_query_can_be_interrupted(caravan, tmp_path):
     process.send_signal(signal.SIGINT)
     assert process.wait(timeout=60) != 0
     assert not list(tmp_path.iterdir())
+
+
+def test_a_query_spills_and_the_next_run_clears_what_a_killed_one_left(caravan, tmp_path):
+    spill = tmp_path / "spill"
+    spill.mkdir()
+    pq.write_table(pa.table({"s": ["x" * 1000] * 100_000}), tmp_path / "in.parquet")
+    endless = "select sum(hash(r, s)) from t, range(1000000000000) x(r)"
+    options = {"env": {"TMPDIR": str(spill)}}
+    arguments = ["copy", "in.parquet", "-", "--memory", "128MiB", "--query"]
+    process = caravan.start(*arguments, endless, **options)
+    wait_until(lambda: list(spill.glob("*/duckdb*")), "the spill")
+    process.kill()
+    process.wait()
+    total = caravan(*arguments, "select sum(length(s)) n from t", **options).stdout
+    assert total == "n\n100000000\n"
+    assert not list(spill.iterdir())

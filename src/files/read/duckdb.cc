@@ -13,6 +13,7 @@
 #include "core/error.h"
 #include "core/job.h"
 #include "core/names.h"
+#include "storage/workspace.h"
 
 namespace caravan::files {
 namespace {
@@ -44,7 +45,7 @@ using Database = Handle<AdbcDatabase, AdbcDatabaseRelease>;
 using Connection = Handle<AdbcConnection, AdbcConnectionRelease>;
 using Statement = Handle<AdbcStatement, AdbcStatementRelease>;
 
-std::unique_ptr<Database> OpenDatabase(int64_t memory) {
+std::unique_ptr<Database> OpenDatabase(int64_t memory, const std::string& spill_folder) {
   constexpr std::string_view kContext = "cannot start DuckDB";
   const std::pair<const char*, std::string> options[] = {
       {"driver", "libduckdb.so"},
@@ -53,7 +54,7 @@ std::unique_ptr<Database> OpenDatabase(int64_t memory) {
       {"autoload_known_extensions", "false"},
       {"threads", "1"},
       {"memory_limit", fmt::format("{}B", memory)},
-      {"temp_directory", std::filesystem::temp_directory_path() / ("caravan-" + RandomId())},
+      {"temp_directory", spill_folder},
   };
   auto database = std::make_unique<Database>();
   Call(kContext, AdbcDatabaseNew, database.get());
@@ -66,7 +67,7 @@ std::unique_ptr<Database> OpenDatabase(int64_t memory) {
 
 Database& SharedDatabase() {
   // Never closed, since by then the library's own statics may be gone.
-  static Database* const kDatabase = OpenDatabase(int64_t{2} << 30).release();
+  static Database* const kDatabase = OpenDatabase(int64_t{2} << 30, "").release();
   return *kDatabase;
 }
 
@@ -75,6 +76,7 @@ Database& SharedDatabase() {
 struct DuckDb::State {
   std::string context;
   std::stop_token stop;
+  std::optional<storage::Workspace> spill;
   std::unique_ptr<Database> own_database;
   Connection connection;
   std::optional<Statement> statement;
@@ -107,7 +109,11 @@ DuckDb::DuckDb(std::string context, const std::stop_token& stop, int64_t memory)
     : state_(std::make_unique<State>()) {
   state_->context = std::move(context);
   state_->stop = stop;
-  if (memory > 0) state_->own_database = OpenDatabase(memory);
+  if (memory > 0) {
+    storage::Workspace& spill = state_->spill.emplace(std::filesystem::temp_directory_path());
+    storage::Workspace::Sweep(spill.parent());
+    state_->own_database = OpenDatabase(memory, spill.path());
+  }
   AdbcConnection* connection = &state_->connection;
   state_->Do(AdbcConnectionNew, connection);
   state_->Do(AdbcConnectionInit, connection,
