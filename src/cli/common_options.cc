@@ -61,15 +61,36 @@ void AddFileOptions(CLI::App& command, copy::Request& request) {
       ->type_name("FORMAT");
 }
 
+void AddEndpointOptions(CLI::App& command, warehouse::Access& access) {
+  command.option_defaults()->group("Clusters");
+  command
+      .add_option("--listen", access.listen,
+                  "Where Greenplum's segments reach Caravan, such as 10.0.0.5 or :8000-8100")
+      ->type_name("ADDRESS:PORTS");
+  command
+      .add_option("--advertise", access.advertise,
+                  "The name that they dial, if it is not that address")
+      ->type_name("HOST");
+  command
+      .add_option("--tls", access.tls_folder,
+                  "Serve gpfdists, with server.crt, server.key and root.crt from here")
+      ->type_name("FOLDER");
+  command.add_flag("--allow-plaintext", access.allow_plaintext,
+                   "Serve without TLS although the database's URL demands it");
+}
+
 }  // namespace
 
 void CommonOptions::AddTo(CLI::App& command, copy::Request& request, Console& console) {
   AddRowOptions(command, request);
   AddFileOptions(command, request);
+  AddEndpointOptions(command, request.access);
   command.option_defaults()->group("Running");
-  command.add_option("--route", request.access.route, "Take this route or fail")
+  command
+      .add_option("--route", request.access.route,
+                  "copy, gpfdist, segments, shards or coordinator: take it or fail")
       ->option_text("ROUTE")
-      ->check(CLI::IsMember({"copy"}));
+      ->check(CLI::IsMember({"copy", "gpfdist", "segments", "shards", "coordinator"}));
   command
       .add_option("-j,--jobs", limits.jobs,
                   "Threads, and sessions at each end; by default one a core, up to 8")

@@ -54,6 +54,23 @@ void AddOptions(CLI::App& command, copy::CopyRequest& request) {
       ->needs(rejects);
   command.add_flag("--dry-run", request.dry_run, "Show what would be copied, and change nothing");
 
+  command.option_defaults()->group("Clusters");
+  AddNames(command, "--distributed-by", request.load.distributed_by,
+           "A new table's distribution key, or 'random'");
+  command
+      .add_flag("--reference", request.load.reference,
+                "Make a new table replicated, or a reference table")
+      ->excludes("--distributed-by");
+  command
+      .add_option("--colocate-with", request.load.colocate_with,
+                  "Give a new Citus table the shards of this one")
+      ->type_name("TABLE")
+      ->excludes("--reference");
+  command
+      .add_option("--with", request.load.with,
+                  "A new table's storage, such as 'appendonly=true,compresstype=zstd'")
+      ->type_name("OPTIONS");
+
   command.option_defaults()->group("Files");
   command
       .add_option("--compression", request.write.compression,

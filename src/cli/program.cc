@@ -1,5 +1,7 @@
 #include "cli/program.h"
 
+#include <sys/resource.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <span>
@@ -24,10 +26,19 @@ std::string WithoutSecrets(std::string message, std::span<char* const> arguments
   return message;
 }
 
+/// Each segment that calls takes a descriptor.
+void AllowManyFiles() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 }  // namespace
 
 int RunProgram(int argc, char** argv) {
   BlockSignals();
+  AllowManyFiles();
   Console console;
   const auto fail = [&](const Error& error) {
     console.PrintError(WithoutSecrets(error.what(), {argv + 1, argv + argc}), error.hint());

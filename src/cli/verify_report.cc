@@ -18,6 +18,7 @@ Json ToJson(const copy::Value& value) { return value ? Json(*value) : Json(); }
 
 std::string Line(const Sample& sample) {
   std::vector<std::string> key;
+  key.reserve(sample.key.size());
   for (const auto& [column, value] : sample.key)
     key.push_back(fmt::format("{} = {}", column, Show(value)));
   std::vector<std::string> facts;

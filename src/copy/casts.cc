@@ -11,16 +11,11 @@
 namespace caravan::copy {
 namespace {
 
-std::string WithoutModifiers(std::string type) {
-  const size_t open = type.find('(');
-  return open == std::string::npos ? type : type.erase(open, type.find(')') + 1 - open);
-}
-
 /// `numeric` covers numeric(10,2) too, and a domain over it.
 bool Covers(const std::string& subject, const Column& column) {
   const bool exact = subject.find('(') != std::string::npos;
   const auto spell = [&](const std::string& type) {
-    return exact ? pg::Type(type).name() : WithoutModifiers(pg::Type(type).name());
+    return exact ? pg::Type(type).name() : pg::Type(type).bare_name();
   };
   return spell(subject) == spell(column.type) || spell(subject) == spell(column.base_type);
 }

@@ -25,6 +25,10 @@ void RequireSense(const CopyRequest& request) {
   refuse_if(to_database &&
                 (write.file_size != 0 || !write.partition_by.empty() || !write.compression.empty()),
             "--file-size, --partition-by and --compression are for writing files");
+  const warehouse::LoadOptions& load = request.load;
+  refuse_if(!to_database && (!load.distributed_by.empty() || load.reference ||
+                             !load.colocate_with.empty() || !load.with.empty()),
+            "--distributed-by, --reference, --colocate-with and --with are for creating tables");
   refuse_if(request.load.truncate && (request.mode != Mode::kReplace || !to_database),
             "--truncate goes with --mode replace, into a table");
   refuse_if(pg::IsDatabaseUrl(request.from) && !request.selection.query.empty() &&
@@ -100,7 +104,9 @@ class Copier {
     source = casts_.Apply(std::move(source), job_);
     Table& target = targets_.emplace_back(source->table());
     target.name = request_.TargetName(name);
-    target.weight = source->weight();
+    // A stream of unknown length may be any size.
+    target.weight =
+        source->weight() == 0 && !from_ ? std::numeric_limits<int64_t>::max() : source->weight();
     if (to_ && target.name.name.empty()) {
       throw Error(ErrorKind::kUsage, "the target table has no name", "give it one with --into");
     }
@@ -129,6 +135,7 @@ class Copier {
     warehouse::LoadOptions options = request_.load;
     options.mode = request_.mode;
     options.key = request_.key;
+    options.keeps_rejects = !request_.rejects.empty();
     const auto is_its_own_target = [](const Transfer& transfer, const Table& target) {
       return transfer.source->table().name.name == target.name.name;
     };

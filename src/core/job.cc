@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <condition_variable>
 
 #include "core/error.h"
 
@@ -19,6 +20,13 @@ int64_t Limits::worker_bytes() const { return std::max((memory - kProgramBytes) 
 int64_t Limits::slice_bytes() const { return std::min(worker_bytes() / 4, 128 * kMiB); }
 
 void Job::ThrowIfCancelled() const { ThrowIfStopped(stop_token()); }
+
+void Job::Sleep(std::chrono::nanoseconds time) const {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop_token(), time, [] { return false; });
+  ThrowIfCancelled();
+}
 
 void Job::Note(std::string note) {
   const std::scoped_lock lock(notes_mutex_);

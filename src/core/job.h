@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -60,6 +61,7 @@ class Job {
   void Cancel() { stop_.request_stop(); }
   [[nodiscard]] std::stop_token stop_token() const { return stop_.get_token(); }
   void ThrowIfCancelled() const;
+  void Sleep(std::chrono::nanoseconds time) const;
 
   /// Adds a line to the closing summary, once however often it is given.
   void Note(std::string note);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <condition_variable>
 #include <thread>
 #include <vector>
 
@@ -28,14 +27,15 @@ class Throttle {
     // A pause earns at most a moment's credit, so that no burst follows it.
     due_ = std::max(due_, Clock::now() - std::chrono::milliseconds(100)) +
            std::chrono::duration_cast<Clock::duration>(cost);
-    never_.wait_until(lock, job_.stop_token(), Clock::time_point(due_), [] { return false; });
+    const auto rest = due_ - Clock::now();
+    lock.unlock();
+    job_.Sleep(rest);
   }
 
  private:
   using Clock = std::chrono::steady_clock;
   Job& job_;
   std::mutex mutex_;
-  std::condition_variable_any never_;
   Clock::time_point due_ = Clock::now();
 };
 

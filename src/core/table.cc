@@ -49,6 +49,12 @@ size_t Table::Require(std::string_view column) const {
               fmt::format("the columns are {}", QuoteNames(column_names())));
 }
 
+bool Table::HasAll(const std::vector<std::string>& names) const {
+  return std::ranges::all_of(names, [this](const std::string& wanted) {
+    return std::ranges::find(columns, wanted, &Column::name) != columns.end();
+  });
+}
+
 std::vector<std::string> Table::column_names() const {
   std::vector<std::string> names;
   names.reserve(columns.size());
@@ -60,17 +66,14 @@ Table Table::Select(const std::vector<std::string>& names) const {
   Table selected = *this;
   if (names.empty()) return selected;
   selected.columns.clear();
-  const auto has = [&](const std::string& column) {
-    return std::ranges::count(selected.columns, column, &Column::name) > 0;
-  };
   for (const std::string& wanted : names) {
     const Column& column = columns[Require(wanted)];
-    if (has(column.name)) {
+    if (selected.HasAll({column.name})) {
       throw Error(ErrorKind::kUsage, fmt::format("column {} is named twice", Excerpt(wanted)));
     }
     selected.columns.push_back(column);
   }
-  if (!std::ranges::all_of(primary_key, has)) selected.primary_key.clear();
+  if (!selected.HasAll(primary_key)) selected.primary_key.clear();
   return selected;
 }
 

@@ -49,6 +49,8 @@ struct Table {
   /// As Find(), but throws, listing the columns, if there is none.
   [[nodiscard]] size_t Require(std::string_view column) const;
 
+  /// By their exact names.
+  [[nodiscard]] bool HasAll(const std::vector<std::string>& names) const;
   [[nodiscard]] std::vector<std::string> column_names() const;
 
   /// Just those columns, in that order; all if `names` is empty. Loses a key that is not whole.

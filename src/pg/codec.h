@@ -48,6 +48,8 @@ class Codec {
   /// Its only faults are misfits.
   [[nodiscard]] virtual Decoded FromBinary(std::span<const Cell> cells) const = 0;
   [[nodiscard]] virtual std::string MisfitToText(Cell /*binary*/) const { return {}; }
+  /// The reverse, for the types that rows are distributed by.
+  virtual void MisfitToBinary(Cell /*text*/, Cells& cells) const { cells.Add(kNull); }
   virtual void ToBinary(const arrow::Array& array, Cells& cells) const = 0;
 
   /// FromBinary(), as utf8 if there are misfits.

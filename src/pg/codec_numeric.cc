@@ -149,6 +149,8 @@ struct DecimalRules {
     return out;
   }
 
+  static char* EncodeMisfit(Cell /*text*/, char* out) { return Header{.sign = kNaN}.Write(out); }
+
   static std::string MisfitToText(Cell binary) {
     return std::string(SpecialName(Header::Of(binary).sign));
   }

@@ -30,6 +30,7 @@ struct FixedRules {
   }
   static char* Encode(T value, char* out) { return Store(value, out); }
   static std::string MisfitToText(Cell /*binary*/) { return {}; }
+  static char* EncodeMisfit(Cell /*text*/, char* out) { return out; }
 };
 
 template <typename Rules>
@@ -53,6 +54,10 @@ class FixedCodec final : public Codec {
 
   [[nodiscard]] std::string MisfitToText(Cell binary) const override {
     return rules_.MisfitToText(binary);
+  }
+
+  void MisfitToBinary(Cell text, Cells& cells) const override {
+    cells.Commit(rules_.EncodeMisfit(text, cells.Reserve(Rules::kLongestBinary)));
   }
 
   [[nodiscard]] bool Holds(const arrow::Array& array) const override {

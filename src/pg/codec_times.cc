@@ -29,6 +29,17 @@ bool IsInfinite(T value) {
 
 std::string InfinityText(int64_t value) { return value > 0 ? "infinity" : "-infinity"; }
 
+template <typename T>
+char* StoreInfinity(Cell text, char* out) {
+  return Store(
+      text.starts_with('-') ? std::numeric_limits<T>::min() : std::numeric_limits<T>::max(), out);
+}
+
+Int128 MicrosOf(const Moment& moment) {
+  return Int128{moment.days} * kMicrosPerDay + moment.clock.micros -
+         Int128{moment.clock.offset.value_or(0)} * kMicrosPerSecond;
+}
+
 /// The finest step of `time(3)` or `timestamp(0)`, in microseconds.
 int64_t StepOf(Modifiers modifiers) {
   return static_cast<int64_t>(kPowersOfTen[6 - std::clamp(modifiers.first.value_or(6), 0, 6)]);
@@ -61,6 +72,7 @@ struct DateRules : FixedRules<int32_t> {
     return true;
   }
   static char* Encode(int32_t days, char* out) { return Store(days - kDaysTo2000, out); }
+  static char* EncodeMisfit(Cell text, char* out) { return StoreInfinity<int32_t>(text, out); }
   static std::string MisfitToText(Cell binary) {
     return InfinityText(Load<int32_t>(binary.data()));
   }
@@ -102,12 +114,10 @@ struct TimestampRules : FixedRules<int64_t> {
   Verdict Parse(std::string_view text, int64_t& micros) const {
     const auto moment = ParseMoment(text);
     if (!moment) return JudgeInfinity(text);
-    const Clock& clock = moment->clock;
-    if (const Verdict verdict = JudgeClock(clock, step, zoned); verdict != Verdict::kOk) {
+    if (const Verdict verdict = JudgeClock(moment->clock, step, zoned); verdict != Verdict::kOk) {
       return verdict;
     }
-    const Int128 wide = Int128{moment->days} * kMicrosPerDay + clock.micros -
-                        Int128{clock.offset.value_or(0)} * kMicrosPerSecond;
+    const Int128 wide = MicrosOf(*moment);
     if (wide < Int128{kFirstDay} * kMicrosPerDay ||
         wide >= Int128{kLastTimestampDay + 1} * kMicrosPerDay) {
       return Verdict::kOutOfRange;
@@ -121,6 +131,11 @@ struct TimestampRules : FixedRules<int64_t> {
     return !IsInfinite(micros) && !__builtin_add_overflow(micros, kMicrosTo2000, &micros);
   }
   static char* Encode(int64_t micros, char* out) { return Store(micros - kMicrosTo2000, out); }
+  static char* EncodeMisfit(Cell text, char* out) {
+    const auto moment = ParseMoment(text);
+    if (!moment) return StoreInfinity<int64_t>(text, out);
+    return Store(static_cast<int64_t>(MicrosOf(*moment) - kMicrosTo2000), out);
+  }
 
   [[nodiscard]] std::string MisfitToText(Cell binary) const {
     const auto micros = Load<int64_t>(binary.data());

@@ -54,7 +54,8 @@ pg_conn* Connect(const Address& address) {
   };
   // The URL overrides what comes before it, and is overridden by what follows.
   add("fallback_application_name", "caravan");
-  if (std::getenv("PGCONNECT_TIMEOUT") == nullptr) add("connect_timeout", "15");
+  const std::string timeout = std::to_string(address.connect_seconds);
+  if (std::getenv("PGCONNECT_TIMEOUT") == nullptr) add("connect_timeout", timeout.c_str());
   add("keepalives_idle", "30");
   add("keepalives_interval", "10");
   add("keepalives_count", "6");
@@ -114,6 +115,13 @@ Result Connection::Execute(const std::string& sql) {
   return Collect();
 }
 
+void Connection::ExecuteEach(const std::vector<std::string>& statements) {
+  const bool alone = statements.size() > 1 && !is_in_transaction();
+  if (alone) Execute("BEGIN");
+  for (const std::string& sql : statements) Execute(sql);
+  if (alone) Execute("COMMIT");
+}
+
 std::optional<ServerError> Connection::Attempt(const std::string& sql) {
   return Attempt([&] { Execute(sql); });
 }
@@ -125,7 +133,7 @@ std::optional<ServerError> Connection::Attempt(const std::function<void()>& stat
     statements();
   } catch (const ServerError& error) {
     if (PQstatus(handle_.get()) != CONNECTION_OK) throw;
-    if (nested) Execute("ROLLBACK TO attempt; RELEASE attempt");
+    if (is_in_transaction()) Execute(nested ? "ROLLBACK TO attempt; RELEASE attempt" : "ROLLBACK");
     return error;
   }
   if (nested) Execute("RELEASE attempt");

@@ -20,6 +20,7 @@ struct Address {
   std::string url;
   std::string host;
   std::string port;
+  int connect_seconds = 15;  // Unless the URL or the environment says otherwise.
 };
 
 /// One session, with every setting pinned that changes how values are spelled. Use from one thread
@@ -33,6 +34,8 @@ class Connection {
   Result Query(const std::string& sql, const std::vector<std::string>& parameters = {});
   /// Runs several statements in one round trip, and returns the last one's result.
   Result Execute(const std::string& sql);
+  /// Runs the statements one by one, all or none. Citus cannot take DDL among others in one text.
+  void ExecuteEach(const std::vector<std::string>& statements);
   /// As Execute(), but if the server refuses, the error is returned and the transaction goes on.
   std::optional<ServerError> Attempt(const std::string& sql);
   std::optional<ServerError> Attempt(const std::function<void()>& statements);

@@ -175,6 +175,13 @@ Type::Type(std::string_view name) : name_(Trim(name)) {
 
 Type Type::For(const arrow::DataType& type) { return Type(NameFor(type)); }
 
+std::string Type::bare_name() const {
+  const size_t open = name_.find('(');
+  return open == std::string::npos
+             ? name_
+             : std::string(name_).erase(open, name_.find(')', open) + 1 - open);
+}
+
 std::shared_ptr<arrow::DataType> Type::arrow_type() const { return codec_->arrow_type(); }
 
 Column Type::MakeColumn(std::string column) const {
@@ -211,7 +218,19 @@ std::shared_ptr<arrow::Array> Type::FromBinary(std::span<const Cell> cells) cons
 }
 
 void Type::ToBinary(const arrow::Array& array, Cells& cells) const {
-  codec_->ToBinary(array, cells);
+  if (array.type_id() == arrow_type()->id()) return codec_->ToBinary(array, cells);
+  Cells text;
+  ToText(array, text);
+  const Decoded decoded = codec_->FromText(text.span());
+  const size_t first = cells.size();
+  codec_->ToBinary(*decoded.array, cells);
+  Cells misfits;
+  for (const auto& fault : decoded.faults) {
+    codec_->MisfitToBinary(text[fault.row], misfits);
+    const Cell binary = misfits.span().back();
+    char* const room = cells.Allocate(binary.size());
+    cells.Set(first + fault.row, {room, Append(binary, room)});
+  }
 }
 
 }  // namespace caravan::pg

@@ -59,6 +59,8 @@ class Type {
 
   /// As format_type() spells it.
   [[nodiscard]] const std::string& name() const { return name_; }
+  /// The same without modifiers: `numeric` for `numeric(15,2)`.
+  [[nodiscard]] std::string bare_name() const;
   [[nodiscard]] Family family() const { return family_; }
   /// False for a name that only a server could judge.
   [[nodiscard]] bool is_known() const { return is_known_; }
@@ -78,7 +80,8 @@ class Type {
   [[nodiscard]] bool has_binary() const;
   /// Reads what a server sent. The result is utf8 if any value is a misfit.
   [[nodiscard]] std::shared_ptr<arrow::Array> FromBinary(std::span<const Cell> cells) const;
-  /// Adds to `cells`, which may point into `array`. It must come from FromText() or be held.
+  /// Adds to `cells`, which may point into `array`. It must come from FromText() or be held;
+  /// only a number, date or timestamp may have misfits.
   void ToBinary(const arrow::Array& array, Cells& cells) const;
 
  private:

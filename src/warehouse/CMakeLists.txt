@@ -1,2 +1,4 @@
 add_subdirectory(postgres)
-caravan_library(warehouse PUBLIC caravan_core PRIVATE caravan_postgres)
+add_subdirectory(greenplum)
+add_subdirectory(citus)
+caravan_library(warehouse PUBLIC caravan_core PRIVATE caravan_greenplum caravan_citus)

@@ -16,6 +16,12 @@ struct Access {
   std::string route;  // Empty: the fastest that works.
   /// Read just the rows that row-level security shows, instead of failing.
   bool row_security = false;
+
+  // The endpoint that Greenplum's segments call.
+  std::string listen;      // ADDRESS, ADDRESS:PORT or ADDRESS:FIRST-LAST, with any part left out.
+  std::string advertise;   // The name that they dial, if it is not the address.
+  std::string tls_folder;  // Of certificates for gpfdists.
+  bool allow_plaintext = false;
 };
 
 /// Which tables to read, as the user wrote them. No `tables` means the whole database.
@@ -30,6 +36,13 @@ struct LoadOptions {
   bool truncate = false;         // Replace by TRUNCATE: faster, but readers may see no rows.
   /// The source may be reading the target, so the target is not locked until it has finished.
   bool lock_late = false;
+  bool keeps_rejects = false;
+
+  // For a new table.
+  std::vector<std::string> distributed_by;
+  bool reference = false;  // A copy on every node.
+  std::string colocate_with;
+  std::string with;  // `appendonly=true, compresstype=zstd`
 };
 
 /// A table's rows under a snapshot, open to questions in SQL.

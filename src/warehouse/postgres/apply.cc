@@ -74,7 +74,7 @@ bool IsFixed(const Table& target, const std::string& column) {
 }  // namespace
 
 void Apply(pg::Connection& session, const ChangeSet& changes, const TableName& staging,
-           const Table& target) {
+           int64_t rows, const Table& target) {
   RefuseRepeatedKeys(session, changes, staging, target);
   const std::string table = target.definition->own_rows_sql();
   const std::vector<Group> groups = GroupByNulls(session, changes, staging);
@@ -89,9 +89,9 @@ void Apply(pg::Connection& session, const ChangeSet& changes, const TableName& s
       session.Execute(fmt::format("DELETE FROM {} t USING {} s WHERE {} AND {}", table,
                                   staging.sql(), members, match));
     }
-    return RequireAllRows(target, InsertStaged(session, changes.columns, staging, target),
-                          count("true"));
+    return RequireAllRows(target, InsertStaged(session, changes.columns, staging, target), rows);
   }
+  RequireAllRows(target, count("true"), rows);
   std::vector<std::string> fixed;
   std::vector<std::string> changing;
   for (const std::string& column : changes.columns) {

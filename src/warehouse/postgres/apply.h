@@ -8,11 +8,11 @@
 
 namespace caravan::postgres {
 
-/// Applies the change set whose rows are in `staging` to `target`, with a few set-based
+/// Applies the change set whose `rows` are in `staging` to `target`, with a few set-based
 /// statements. The caller has begun a transaction and locked `target` against other writers.
 /// Throws, naming the key, if one comes twice.
 void Apply(pg::Connection& session, const ChangeSet& changes, const TableName& staging,
-           const Table& target);
+           int64_t rows, const Table& target);
 
 /// Adds `columns` of the staged rows that meet `condition`, in which they are called s.
 /// Returns how many there were.

@@ -14,11 +14,6 @@ namespace {
 
 uint32_t Oid(pg::Row row, int column) { return static_cast<uint32_t>(row.Int(column)); }
 
-template <typename Range>
-std::string NumberArray(const Range& numbers) {
-  return fmt::format("{{{}}}", fmt::join(numbers, ","));
-}
-
 /// Each query gives rows for all the tables at once, with a table's OID in the first column.
 class Reader {
  public:
@@ -53,7 +48,8 @@ class Reader {
       // With several parents, a child is listed under each.
       if (!members_.try_emplace({definition.oid, Oid(row, 1)}, definition.members.size()).second)
         continue;
-      definition.members.push_back({.name = {row.Text(3), row.Text(4)},
+      definition.members.push_back({.oid = Oid(row, 1),
+                                    .name = {row.Text(3), row.Text(4)},
                                     .parent = members_.at({definition.oid, Oid(row, 2)}),
                                     .kind = row.Text(5)[0],
                                     .is_partition = row.Bool(6),
@@ -188,6 +184,7 @@ std::vector<Draft> ReadTables(pg::Connection& connection, const Dialect& dialect
                               std::span<const Relation> relations) {
   QualifiedNames qualified(connection, dialect);
   std::vector<Draft> drafts = Reader(connection, dialect, relations).Read();
+  if (dialect.read_layouts) dialect.read_layouts(connection, drafts);
   qualified.End();
   return drafts;
 }
@@ -208,6 +205,14 @@ std::vector<Column> ResolveTypes(pg::Connection& connection,
     columns.emplace_back(types.at({field.type_oid, field.modifier})).name = field.name;
   }
   return columns;
+}
+
+std::string MemberOids(std::span<const Draft> drafts) {
+  std::vector<uint32_t> oids;
+  for (const Draft& draft : drafts) {
+    for (const Definition::Member& member : draft.definition->members) oids.push_back(member.oid);
+  }
+  return NumberArray(oids);
 }
 
 QualifiedNames::QualifiedNames(pg::Connection& connection, const Dialect& dialect)

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <fmt/ranges.h>
+
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,6 +16,12 @@
 
 namespace caravan::postgres {
 
+/// A table being read from the catalog, whose definition may still be added to.
+struct Draft {
+  Table table;
+  std::shared_ptr<Definition> definition;
+};
+
 /// Where the catalogs of PostgreSQL's versions and relatives differ: SQL for pg_class row `c`.
 struct Dialect {
   int version = 0;
@@ -20,6 +29,8 @@ struct Dialect {
   std::string is_heap;
   std::string is_stored = "true";  // False for a table whose rows are outside the database.
   std::string bytes = "pg_relation_size(c.oid)";
+  /// Adds what only a cluster has: distribution, storage, the sizes on its nodes.
+  std::function<void(pg::Connection&, std::span<Draft>)> read_layouts;
 
   static Dialect For(int version);
 
@@ -42,12 +53,6 @@ std::optional<Relation> FindRelation(pg::Connection& connection, const TableName
 std::vector<Relation> ChooseRelations(pg::Connection& connection, const Dialect& dialect,
                                       const warehouse::TableChoice& choice, Job& job);
 
-/// A table being read from the catalog, whose definition may still be added to.
-struct Draft {
-  Table table;
-  std::shared_ptr<Definition> definition;
-};
-
 /// Reads any number of tables in a constant number of queries. Call it inside a transaction.
 std::vector<Draft> ReadTables(pg::Connection& connection, const Dialect& dialect,
                               std::span<const Relation> relations);
@@ -66,5 +71,14 @@ class QualifiedNames {
   pg::Connection& connection_;
   std::string restore_;
 };
+
+/// `{1,2,3}`, for a parameter that is an array.
+template <typename Range>
+std::string NumberArray(const Range& numbers) {
+  return fmt::format("{{{}}}", fmt::join(numbers, ","));
+}
+
+/// The OIDs of all the tables' members, as such a parameter.
+std::string MemberOids(std::span<const Draft> drafts);
 
 }  // namespace caravan::postgres

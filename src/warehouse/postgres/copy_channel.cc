@@ -21,7 +21,11 @@ std::string_view AfterLineWord(const pg::ServerError& error, const TableName& re
 }  // namespace
 
 CopyChannel::CopyChannel(pg::Pool::Lease session, TableName relation, const Load& load, Job& job)
-    : session_(std::move(session)), relation_(std::move(relation)), load_(load), job_(job) {}
+    : session_(std::move(session)),
+      relation_(std::move(relation)),
+      load_(load),
+      job_(job),
+      needed_text_(load.as_text) {}
 
 void CopyChannel::Send(const Batch& batch, pg::CopyEncoder& encoder, pg::Conformer& conformer) {
   if (batch.rows == 0) return;

@@ -48,7 +48,7 @@ class CopyChannel {
   Job& job_;
   std::mutex mutex_;
   std::optional<pg::CopyFormat> open_;
-  std::atomic<bool> needed_text_ = false;
+  std::atomic<bool> needed_text_;
   std::exception_ptr failure_;
   int64_t sent_ = 0;
   int64_t stored_ = 0;

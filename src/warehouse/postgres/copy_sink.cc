@@ -1,6 +1,9 @@
 #include "warehouse/postgres/copy_sink.h"
 
+#include <fmt/format.h>
+
 #include "warehouse/postgres/copy_channel.h"
+#include "warehouse/postgres/hidden.h"
 
 namespace caravan::postgres {
 namespace {
@@ -62,6 +65,16 @@ class CopySink final : public Sink {
 };
 
 }  // namespace
+
+void ThrowRefused(const Load& load, const pg::ServerError& error) {
+  const size_t column = error.context().rfind(", column ");
+  throw Error(fmt::format("cannot load {}{}: {}", load.label,
+                          column == std::string::npos ? "" : error.context().substr(column, 200),
+                          Unhide(error.what(), load.label)),
+              error.is_about_data()
+                  ? "--route coordinator names the line, and lets --rejects set it aside"
+                  : error.hint());
+}
 
 std::unique_ptr<Sink> OpenCopySink(Load load, Job& job) {
   return std::make_unique<CopySink>(std::move(load), job);

@@ -18,7 +18,11 @@ struct Load {
   /// relation is hidden, and any session of `pool` may commit to it.
   pg::Pool::Lease session;
   pg::Pool* pool = nullptr;
+  bool as_text = false;  // The server parses text faster than binary.
 };
+
+/// For a route that sends rows without their line numbers.
+[[noreturn]] void ThrowRefused(const Load& load, const pg::ServerError& error);
 
 /// Loads with COPY FROM, over one session or one for each thread.
 std::unique_ptr<Sink> OpenCopySink(Load load, Job& job);

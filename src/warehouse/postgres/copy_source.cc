@@ -29,6 +29,7 @@ std::vector<std::vector<std::optional<std::string>>> ScanSource::Ask(const std::
   const pg::Result result =
       scan_.snapshot->Reader(scan_.table.name.sql())
           ->Query(fmt::format("{} ({}) t {}", before, scan_.SelectSql(), after));
+  scan_.snapshot->Confirm(scan_.table);
   const int columns = static_cast<int>(result.fields().size());
   std::vector<std::vector<std::optional<std::string>>> rows;
   for (const auto row : result) {
@@ -38,6 +39,20 @@ std::vector<std::vector<std::optional<std::string>>> ScanSource::Ask(const std::
     }
   }
   return rows;
+}
+
+int64_t ScanSource::Decode(pg::CopyDecoder& decoder, std::span<char> rows,
+                           const BatchHandler& handle) const {
+  Batch batch = decoder.Decode(rows);
+  batch.origin.place = label();
+  if (batch.rows > 0) handle(batch);
+  return batch.rows;
+}
+
+void ScanSource::RequireAllArrived(int64_t sent, int64_t received) const {
+  if (sent == received) return;
+  throw Error(
+      fmt::format("the server sent {} rows of {}, but {} arrived", sent, label(), received));
 }
 
 void ScanSource::ThrowUnreadable(const pg::ServerError& error) const {
@@ -52,16 +67,20 @@ CopySource::CopySource(Scan scan, std::vector<Scan> pieces, Route route, Job& jo
     : ScanSource(std::move(scan), std::move(route), job), pieces_(std::move(pieces)) {}
 
 std::optional<Slice> CopySource::NextSlice() {
-  if (piece_ == pieces_.size()) return std::nullopt;
-  const Scan& piece = pieces_[piece_];
-  const Scan::Part& part = piece.parts[part_];
-  const int64_t ranges = CountRanges(part);
-  std::string subject = piece.CopySubject(part, RangeCondition(part.pages, range_, ranges));
-  if (++range_ == ranges) {
-    range_ = 0;
-    part_ = (part_ + 1) % piece.parts.size();
-    if (part_ == 0) ++piece_;
+  if (!started_) {
+    for (const Scan& piece : pieces_) cursors_.push_back({&piece});
+    started_ = true;
   }
+  if (cursors_.empty()) return std::nullopt;
+  // The pieces take turns, so that all their servers are at work.
+  Cursor cursor = cursors_.front();
+  cursors_.pop_front();
+  const Scan& piece = *cursor.piece;
+  const Scan::Part& part = piece.parts[cursor.part];
+  const int64_t ranges = CountRanges(part);
+  std::string subject = piece.CopySubject(part, RangeCondition(part.pages, cursor.range, ranges));
+  if (++cursor.range == ranges) cursor = {&piece, cursor.part + 1};
+  if (cursor.part < piece.parts.size()) cursors_.push_back(cursor);
   // Sessions go to slices in order, so one that waits for an earlier slice never holds its session.
   return Slice{part.bytes / ranges,
                [this, reader = piece.snapshot->Reader(part.from), subject = std::move(subject)](
@@ -69,7 +88,8 @@ std::optional<Slice> CopySource::NextSlice() {
 }
 
 int64_t CopySource::Finish() {
-  piece_ = 0;
+  for (const Scan& piece : pieces_) piece.snapshot->Confirm(piece.table);
+  started_ = false;
   return 0;
 }
 
@@ -87,18 +107,11 @@ void CopySource::Read(pg::Connection& connection, const std::string& subject,
   const pg::CopyFormat format = pg::BestFormat(types);
   pg::CopyDecoder decoder(std::move(types), format);
   int64_t received = 0;
-  const auto decode = [&](std::span<char> rows) {
-    Batch batch = decoder.Decode(rows);
-    batch.origin.place = label();
-    received += batch.rows;
-    if (batch.rows > 0) handle(batch);
-  };
   try {
     const int64_t sent = connection.CopyOut(
-        fmt::format("COPY {} TO STDOUT {}", subject, pg::CopyOptions(format)), decode);
-    if (sent != received)
-      throw Error(
-          fmt::format("the server sent {} rows of {}, but {} arrived", sent, label(), received));
+        fmt::format("COPY {} TO STDOUT {}", subject, pg::CopyOptions(format)),
+        [&](std::span<char> rows) { received += Decode(decoder, rows, handle); });
+    RequireAllArrived(sent, received);
   } catch (const pg::ServerError& error) {
     ThrowUnreadable(error);
   }

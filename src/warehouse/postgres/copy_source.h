@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <string>
 
@@ -26,6 +27,9 @@ class ScanSource : public warehouse::TableSource {
  protected:
   [[nodiscard]] const Scan& scan() const { return scan_; }
   [[nodiscard]] Job& job() const { return job_; }
+  /// Hands the rows over as a batch, and returns how many they were.
+  int64_t Decode(pg::CopyDecoder& decoder, std::span<char> rows, const BatchHandler& handle) const;
+  void RequireAllArrived(int64_t sent, int64_t received) const;
   [[noreturn]] void ThrowUnreadable(const pg::ServerError& error) const;
 
  private:
@@ -47,15 +51,20 @@ class CopySource final : public ScanSource {
   int64_t Finish() override;
 
  private:
+  struct Cursor {
+    const Scan* piece = nullptr;
+    size_t part = 0;
+    int64_t range = 0;
+  };
+
   /// Into how many ranges of pages a part is cut.
   [[nodiscard]] int64_t CountRanges(const Scan::Part& part) const;
   void Read(pg::Connection& connection, const std::string& subject,
             const BatchHandler& handle) const;
 
   std::vector<Scan> pieces_;
-  size_t piece_ = 0;
-  size_t part_ = 0;
-  int64_t range_ = 0;
+  std::deque<Cursor> cursors_;
+  bool started_ = false;
 };
 
 }  // namespace caravan::postgres

@@ -26,10 +26,12 @@ struct Definition {
     std::string expression;  // The default, or what a generated column is computed from.
     std::string identity;    // ALWAYS, BY DEFAULT, or empty.
     std::optional<Sequence> sequence;
+    std::string encoding;  // How Greenplum's column storage compresses it.
   };
 
   /// A relation that holds rows of the table: itself first, then descendants, parents first.
   struct Member {
+    uint32_t oid = 0;
     TableName name;
     size_t parent = 0;
     char kind = 'r';  // As pg_class.relkind.
@@ -75,7 +77,19 @@ struct Definition {
     bool follows_deletes = false;  // CASCADE, SET NULL or SET DEFAULT.
   };
 
+  /// How the rows are spread over a cluster.
+  struct Distribution {
+    enum class Kind : std::uint8_t { kNone, kHashed, kRandom, kReplicated };
+    Kind kind = Kind::kNone;
+    std::vector<std::string> key;
+    int parts = 0;          // Segments or shards.
+    bool routable = false;  // The types' usual hashes say where each row is, and it is only there.
+  };
+
   uint32_t oid = 0;
+  Distribution distribution;
+  bool on_greenplum = false;       // Its storage options mean nothing elsewhere.
+  std::string classic_partitions;  // Greenplum 6's PARTITION BY clause.
   std::vector<Member> members;
   std::map<std::string, ColumnRules> rules;  // By column.
   std::vector<std::string> primary_key;
@@ -88,6 +102,10 @@ struct Definition {
   /// What the table has and a copy of it will not: "triggers", "grants".
   std::vector<std::string> left_behind;
 
+  [[nodiscard]] bool is_hashed() const { return distribution.kind == Distribution::Kind::kHashed; }
+  [[nodiscard]] bool is_replicated() const {
+    return distribution.kind == Distribution::Kind::kReplicated;
+  }
   [[nodiscard]] const Member& root() const { return members.front(); }
   [[nodiscard]] bool is_table() const { return root().kind == 'r' || root().kind == 'p'; }
   [[nodiscard]] bool is_partitioned() const {

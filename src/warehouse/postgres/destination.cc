@@ -115,30 +115,30 @@ class DatabaseDestination final : public Destination {
     for (const Column& column : rows.columns) RequireShortName(column.name);
     if (!options_.key.empty()) rows.primary_key = rows.Select(options_.key).column_names();
     prerequisites_.Plan(publisher_->first(), rows);
-    const Route route = warehouse_.ChooseLoadRoute(rows);
     // Only a text file's types are guesses.
     const std::string hint =
         rows.definition ? "" : "choose the column's type with --cast COLUMN=TYPE";
-    NewTable& table = new_tables_.emplace_back(std::move(rows), warehouse_, names_);
+    NewTable& table = new_tables_.emplace_back(std::move(rows), options_, warehouse_, names_);
+    const Route route = warehouse_.ChooseLoadRoute(table.table(), {}, options_);
     const auto start = [this, &table, route, hint] {
       Start();
-      table.Create(*builders_->Acquire());
-      return OpenLoader({.relation = table.hidden(), .hint = hint, .pool = builders_.get()},
+      table.Create(*Builders().Acquire());
+      return OpenLoader({.relation = table.hidden(), .hint = hint, .pool = &Builders()},
                         table.table().name, table.table().columns, route);
     };
     return std::make_unique<TableSink>(
-        name.label(), route, start, [this, &table](const Staged&) { table.Complete(*builders_); });
+        name.label(), route, start, [this, &table](const Staged&) { table.Complete(Builders()); });
   }
 
   std::unique_ptr<Sink> OpenExisting(const Table& rows, Table target) {
     ExistingTable& table =
         existing_tables_.emplace_back(rows, std::move(target), options_, warehouse_);
     existing_.push_back(&table);
-    const Route route = warehouse_.ChooseLoadRoute(rows);
+    const Route& route = table.route();
     const auto start = [this, &table, route] {
       Start();
-      const pg::Pool::Lease session = publisher_->Acquire();
-      return OpenLoader({.relation = table.Start(*session, existing_, names_), .session = session},
+      const auto builders = [this]() -> pg::Pool& { return Builders(); };
+      return OpenLoader(table.Start(publisher_->Acquire(), builders, existing_, names_),
                         table.target().name, table.columns(), route);
     };
     return std::make_unique<TableSink>(
@@ -159,6 +159,18 @@ class DatabaseDestination final : public Destination {
     return loading;
   }
 
+  /// Sessions for hidden tables.
+  pg::Pool& Builders() {
+    const std::scoped_lock lock(start_mutex_);
+    if (builders_) return *builders_;
+    const auto prepare = [this](pg::Connection& builder) {
+      builder.Execute(warehouse_.BuilderSettings());
+    };
+    builders_ = std::make_unique<pg::Pool>(warehouse_.Connect(), prepare, warehouse_.job());
+    prepare(builders_->first());
+    return *builders_;
+  }
+
   /// The first change to the database. A dry run never comes here.
   void Start() {
     const std::scoped_lock lock(start_mutex_);
@@ -169,13 +181,6 @@ class DatabaseDestination final : public Destination {
       names_.Claim(session);
       prerequisites_.Create(session);
       session.Execute("BEGIN");
-      if (new_tables_.empty()) return;
-      // Nothing hidden need be durable before the publishing commit, which flushes it all.
-      const auto prepare = [](pg::Connection& builder) {
-        builder.Execute("SET synchronous_commit = off");
-      };
-      builders_ = std::make_unique<pg::Pool>(warehouse_.Connect(), prepare, warehouse_.job());
-      prepare(builders_->first());
     } catch (...) {
       start_failure_ = std::current_exception();
       throw;

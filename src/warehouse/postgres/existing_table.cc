@@ -26,6 +26,9 @@ ExistingTable::ExistingTable(const Table& rows, Table target, const warehouse::L
     : target_(std::move(target)), options_(options), warehouse_(warehouse) {
   MatchColumns(rows);
   if (options.mode == Mode::kMerge) ChooseKey(rows);
+  Table loaded = target_.Select(loaded_columns());
+  loaded.weight = rows.weight;
+  route_ = warehouse_.ChooseLoadRoute(loaded, key_, options);
   if (target_.definition->has_triggers) {
     warehouse_.job().Note(fmt::format(
         "{} has triggers or rules, which may change rows as they arrive", target_.name.label()));
@@ -98,15 +101,17 @@ bool ExistingTable::IsReferredToBy(const ExistingTable& other) const {
                                               &Definition::Referrer::name) > 0;
 }
 
-TableName ExistingTable::Start(pg::Connection& session, std::span<ExistingTable* const> all,
-                               HiddenNames& names) {
+Load ExistingTable::Start(const pg::Pool::Lease& session,
+                          const std::function<pg::Pool&()>& builders,
+                          std::span<ExistingTable* const> all, HiddenNames& names) {
   const bool related = std::ranges::any_of(all, [this](const ExistingTable* other) {
     return IsReferredToBy(*other) || other->IsReferredToBy(*this);
   });
-  if (options_.mode != Mode::kMerge && !options_.lock_late && !related) {
-    Lock(session);
-    Empty(session, std::array{this});
-    return target_.name;
+  if (options_.mode != Mode::kMerge && !options_.lock_late && !related &&
+      warehouse_.LoadsInPlace(route_)) {
+    Lock(*session);
+    Empty(*session, std::array{this});
+    return {.relation = target_.name, .session = session};
   }
   std::vector<std::string> columns;
   for (const Column& column : columns_) {
@@ -117,10 +122,19 @@ TableName ExistingTable::Start(pg::Connection& session, std::span<ExistingTable*
     columns.push_back(fmt::format("{} {}{}", QuoteName(column.name), column.type,
                                   Clause(" COLLATE {}", collation)));
   }
-  staging_ = names.Hide({"pg_temp", ""});
-  session.Execute(
-      fmt::format("CREATE TEMP TABLE {} ({})", staging_->sql(), fmt::join(columns, ", ")));
-  return *staging_;
+  const Placement placement = warehouse_.PlaceStaging(target_.Select(loaded_columns()), key_);
+  const std::string shape =
+      fmt::format("({}) {}", fmt::join(columns, ", "), placement.distribution);
+  if (!placement.distribute) {
+    staging_ = names.Hide({"pg_temp", ""});
+    session->Execute(fmt::format("CREATE TEMP TABLE {} {}", staging_->sql(), shape));
+    return {.relation = *staging_, .session = session};
+  }
+  staging_ = names.Hide({target_.name.schema, ""});
+  const pg::Pool::Lease builder = builders().Acquire();
+  builder->Execute(fmt::format("CREATE UNLOGGED TABLE {} {}", staging_->sql(), shape));
+  placement.distribute(*builder, *staging_);
+  return {.relation = *staging_, .pool = &builders()};
 }
 
 void ExistingTable::Apply(pg::Connection& session, std::span<ExistingTable* const> all) {
@@ -205,7 +219,7 @@ void ExistingTable::Fill(pg::Connection& session) const {
   if (!staging_) return;
   if (options_.mode == Mode::kMerge) {
     session.Execute("ANALYZE " + staging_->sql());
-    postgres::Apply(session, {key_, loaded_columns()}, *staging_, target_);
+    postgres::Apply(session, {key_, loaded_columns()}, *staging_, staged_rows_, target_);
   } else {
     RequireAllRows(target_, InsertStaged(session, loaded_columns(), *staging_, target_),
                    staged_rows_);

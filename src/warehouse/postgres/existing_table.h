@@ -22,8 +22,12 @@ class ExistingTable {
   /// The target's column for each column of the rows.
   [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
 
-  /// Readies the target or a staging table, and returns which it is. `all` are the run's tables.
-  TableName Start(pg::Connection& session, std::span<ExistingTable* const> all, HiddenNames& names);
+  [[nodiscard]] const Route& route() const { return route_; }
+
+  /// Readies the target or a staging table, and says how to load it. `all` are the run's tables,
+  /// and `builders` gives sessions that commit on their own.
+  Load Start(const pg::Pool::Lease& session, const std::function<pg::Pool&()>& builders,
+             std::span<ExistingTable* const> all, HiddenNames& names);
   void SetStaged(int64_t rows) { staged_rows_ = rows; }
 
   /// Moves the staged rows of `all` into their targets, in an order that suits their foreign keys.
@@ -45,6 +49,7 @@ class ExistingTable {
   Postgres& warehouse_;
   std::vector<Column> columns_;
   std::vector<std::string> key_;
+  Route route_;
   std::optional<TableName> staging_;
   int64_t staged_rows_ = 0;
 };

@@ -25,7 +25,7 @@ void DropTables(pg::Connection& session, std::string_view run) {
                                     {fmt::format("^{}{}_", kMark, run)});
   // One at a time, since thousands would not fit in the lock table. A root takes its partitions.
   for (const std::string& table : tables.Texts()) {
-    session.Execute("SET LOCAL lock_timeout = '3s'; DROP TABLE IF EXISTS " + table);
+    session.ExecuteEach({"SET LOCAL lock_timeout = '3s'", "DROP TABLE IF EXISTS " + table});
   }
 }
 
@@ -51,10 +51,7 @@ void HiddenNames::Claim(pg::Connection& session) const {
                                   {kHiddenPattern});
   for (const std::string& run : runs.Texts()) {
     if (!session.Execute(LockSql("pg_try_advisory_lock", run))[0].Bool(0)) continue;
-    try {
-      DropTables(session, run);
-    } catch (const pg::ServerError&) {  // NOLINT(bugprone-empty-catch): a later run will do it.
-    }
+    session.Attempt([&] { DropTables(session, run); });  // If not now, a later run will do it.
     session.Execute(LockSql("pg_advisory_unlock", run));
   }
 }
@@ -69,7 +66,7 @@ void HiddenNames::Reveal(pg::Connection& session) const {
   if (wanted_.empty()) return;
   // Tables come last, because Greenplum renames the partitions of a table with it.
   const auto relations = session.Query(R"(
-    SELECT nspname, relname, relname ~ $1, relkind = 'r' FROM pg_catalog.pg_class c
+    SELECT nspname, relname, relname ~ $1, relkind FROM pg_catalog.pg_class c
     JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
     WHERE relnamespace IN (SELECT relnamespace FROM pg_catalog.pg_class WHERE relname ~ $1)
     ORDER BY relkind IN ('r', 'p'), c.oid)",
@@ -81,14 +78,13 @@ void HiddenNames::Reveal(pg::Connection& session) const {
     if (wanted.essential) reserved.insert(wanted.name);
   }
 
-  std::string renames;
   for (const auto row : relations) {
     if (!row.Bool(2)) continue;
     const TableName hidden{row.Text(0), row.Text(1)};
     size_t number = 0;
     const char* const suffix =
         std::from_chars(&hidden.name[prefix().size()], &hidden.name.back() + 1, number).ptr;
-    if (std::string_view(suffix).starts_with("_1_prt_") && row.Bool(3)) continue;
+    if (std::string_view(suffix).starts_with("_1_prt_") && row.Text(3) == "r") continue;
     const Wanted& wanted = wanted_.at(number);
     TableName name{hidden.schema, Fit(wanted.name + suffix, "")};
     for (int n = 1; (!wanted.essential || *suffix != '\0') &&
@@ -96,9 +92,10 @@ void HiddenNames::Reveal(pg::Connection& session) const {
          ++n) {
       name.name = Fit(wanted.name + suffix, std::to_string(n));
     }
-    renames += fmt::format("ALTER TABLE {} RENAME TO {};", hidden.sql(), QuoteName(name.name));
+    const bool is_index = ToLower(row.Text(3)) == "i";
+    session.Execute(fmt::format("ALTER {} {} RENAME TO {}", is_index ? "INDEX" : "TABLE",
+                                hidden.sql(), QuoteName(name.name)));
   }
-  session.Execute(renames);
 }
 
 void HiddenNames::Drop(pg::Connection& session) const { DropTables(session, run_); }

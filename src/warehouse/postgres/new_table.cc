@@ -26,9 +26,11 @@ bool IsCheckedOnArrival(const Definition::Constraint& constraint) {
 
 }  // namespace
 
-NewTable::NewTable(Table table, Postgres& warehouse, HiddenNames& names)
+NewTable::NewTable(Table table, const warehouse::LoadOptions& options, Postgres& warehouse,
+                   HiddenNames& names)
     : table_(std::move(table)), warehouse_(warehouse), names_(names) {
   if (table_.definition) source_ = *table_.definition;
+  if (table_.definition) source_name_ = source_.root().name;
   if (source_.members.empty()) source_.members.push_back({.name = table_.name});
   std::erase_if(source_.rules, [&](const auto& entry) {
     return std::ranges::count(table_.columns, entry.first, &Column::name) == 0;
@@ -48,8 +50,11 @@ NewTable::NewTable(Table table, Postgres& warehouse, HiddenNames& names)
   for (const std::string& name : table_.primary_key)
     table_.columns[table_.Require(name)].not_null = true;
 
+  placement_ = warehouse_.Place(table_, source_, options);
+  table_.definition = std::make_shared<Definition>(source_);
+
   members_.push_back(names_.Hide(table_.name, true));
-  if (source_.root().kind == 'p') {
+  if (!source_.root().partition_key.empty()) {
     for (size_t i = 1; i < source_.members.size(); ++i)
       members_.push_back(Hide(source_.members[i].name.name));
   }
@@ -58,17 +63,18 @@ NewTable::NewTable(Table table, Postgres& warehouse, HiddenNames& names)
 }
 
 void NewTable::Create(pg::Connection& session) {
-  const std::string faithful = CreateSql(true);
-  const std::string plain = CreateSql(false);
+  const auto faithful = CreateSql(true);
+  const auto plain = CreateSql(false);
   if (faithful == plain ||
       !Carry(session, "partitions, generated columns, collations and storage options", faithful)) {
-    session.Execute(plain);
+    session.ExecuteEach(plain);
     members_.resize(1);
     for (Column& column : table_.columns) {
       if (std::exchange(column.generated, false)) source_.rules[column.name].expression.clear();
     }
   }
   AddRules(session);
+  if (placement_.distribute) placement_.distribute(session, hidden());
 
   // A type of the same name may be made of something else here.
   const auto is_built_in = [](const Column& column) { return pg::Type(column.type).is_known(); };
@@ -81,45 +87,44 @@ void NewTable::Create(pg::Connection& session) {
 }
 
 std::string NewTable::ColumnSql(const Column& column, bool faithful) const {
-  std::string sql = fmt::format("{} {}", QuoteName(column.name), column.type);
-  if (const auto rules = source_.rules.find(column.name);
-      faithful && rules != source_.rules.end()) {
-    sql += Clause(" COLLATE {}", rules->second.collation);
-    if (column.generated)
-      sql += Clause(" GENERATED ALWAYS AS ({}) STORED", rules->second.expression);
-  }
-  return column.not_null ? sql + " NOT NULL" : sql;
+  std::string sql = fmt::format("{} {}{}", QuoteName(column.name), column.type,
+                                column.not_null ? " NOT NULL" : "");
+  const auto rules = source_.rules.find(column.name);
+  if (!faithful || rules == source_.rules.end()) return sql;
+  sql += Clause(" COLLATE {}", rules->second.collation);
+  if (column.generated) sql += Clause(" GENERATED ALWAYS AS ({}) STORED", rules->second.expression);
+  return sql + Clause(" ENCODING ({})", rules->second.encoding);
 }
 
-std::string NewTable::CreateSql(bool faithful) const {
+std::vector<std::string> NewTable::CreateSql(bool faithful) const {
   std::vector<std::string> columns;
+  columns.reserve(table_.columns.size());
   for (const Column& column : table_.columns) columns.push_back(ColumnSql(column, faithful));
-  std::string sql;
-  for (size_t i = 0; i < (faithful ? members_.size() : 1); ++i) {
+  const auto rest = [&](const Definition::Member& member) {
+    const std::string key = Clause(" PARTITION BY {}", faithful ? member.partition_key : "");
+    const std::string& own = faithful ? member.storage : placement_.with;
+    return key.empty() ? Clause(" WITH ({})", placement_.with.empty() ? own : placement_.with)
+                       : key;
+  };
+  std::vector sql{fmt::format("CREATE TABLE {} ({}){} {} {}", hidden().sql(),
+                              fmt::join(columns, ", "), rest(source_.root()),
+                              placement_.distribution, faithful ? source_.classic_partitions : "")};
+  for (size_t i = 1; faithful && i < members_.size(); ++i) {
     const Definition::Member& member = source_.members[i];
-    sql += fmt::format(
-        "CREATE TABLE {} {}{}{};", members_[i].sql(),
-        i == 0 ? fmt::format("({})", fmt::join(columns, ", "))
-               : fmt::format("PARTITION OF {} {}", members_[member.parent].sql(), member.bound),
-        Clause(" PARTITION BY {}", faithful ? member.partition_key : ""),
-        Clause(" WITH ({})", faithful && member.kind == 'r' ? member.storage : ""));
+    sql.push_back(fmt::format("CREATE TABLE {} PARTITION OF {} {}{}", members_[i].sql(),
+                              members_[member.parent].sql(), member.bound, rest(member)));
   }
   return sql;
 }
 
 void NewTable::AddRules(pg::Connection& session) {
-  std::string comments;
-  if (!table_.comment.empty()) {
-    comments =
-        fmt::format("COMMENT ON TABLE {} IS {};", hidden().sql(), QuoteLiteral(table_.comment));
-  }
-  for (const Column& column : table_.columns) {
-    if (!column.comment.empty()) {
-      comments += fmt::format("COMMENT ON COLUMN {}.{} IS {};", hidden().sql(),
-                              QuoteName(column.name), QuoteLiteral(column.comment));
-    }
-  }
-  if (!comments.empty()) session.Execute(comments);
+  const auto comment = [&](const std::string& subject, const std::string& text) {
+    if (!text.empty())
+      session.Execute(fmt::format("COMMENT ON {} IS {}", subject, QuoteLiteral(text)));
+  };
+  comment("TABLE " + hidden().sql(), table_.comment);
+  for (const Column& column : table_.columns)
+    comment(fmt::format("COLUMN {}.{}", hidden().sql(), QuoteName(column.name)), column.comment);
   for (const auto& constraint : source_.constraints) {
     if (IsCheckedOnArrival(constraint)) AddConstraint(session, constraint);
   }
@@ -148,11 +153,11 @@ void NewTable::AddConstraint(pg::Connection& session, const Definition::Constrai
   if (constraint.kind == Kind::kIndex || constraint.kind == Kind::kUniqueIndex) {
     Carry(
         session, "index " + constraint.name,
-        fmt::format("CREATE {}INDEX {} ON {} {}", constraint.kind == Kind::kIndex ? "" : "UNIQUE ",
-                    name, table, constraint.sql));
+        {fmt::format("CREATE {}INDEX {} ON {} {}", constraint.kind == Kind::kIndex ? "" : "UNIQUE ",
+                     name, table, constraint.sql)});
   } else {
     Carry(session, "constraint " + constraint.name,
-          fmt::format("ALTER TABLE {} ADD CONSTRAINT {} {}", table, name, constraint.sql));
+          {fmt::format("ALTER TABLE {} ADD CONSTRAINT {} {}", table, name, constraint.sql)});
   }
 }
 
@@ -164,8 +169,9 @@ TableName NewTable::Hide(const std::string& name) {
                       now + (name.starts_with(before) ? name.substr(before.size()) : "_" + name)});
 }
 
-bool NewTable::Carry(pg::Connection& session, const std::string& what, const std::string& sql) {
-  const auto error = session.Attempt(sql);
+bool NewTable::Carry(pg::Connection& session, const std::string& what,
+                     const std::vector<std::string>& statements) {
+  const auto error = session.Attempt([&] { session.ExecuteEach(statements); });
   if (!error) return true;
   const std::string cause = Unhide(error->what(), table_.name.label());
   if (!IsUnsupported(*error)) {

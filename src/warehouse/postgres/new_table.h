@@ -17,7 +17,8 @@ using Counterparts = std::map<TableName, TableName>;
 /// Whatever the target will not take is left out, with a note.
 class NewTable {
  public:
-  NewTable(Table table, Postgres& warehouse, HiddenNames& names);
+  NewTable(Table table, const warehouse::LoadOptions& options, Postgres& warehouse,
+           HiddenNames& names);
 
   [[nodiscard]] const TableName& hidden() const { return members_.front(); }
   [[nodiscard]] const Table& table() const { return table_; }
@@ -34,7 +35,7 @@ class NewTable {
   void Link(pg::Connection& session, const Counterparts& counterparts);
 
  private:
-  [[nodiscard]] std::string CreateSql(bool faithful) const;
+  [[nodiscard]] std::vector<std::string> CreateSql(bool faithful) const;
   [[nodiscard]] std::string ColumnSql(const Column& column, bool faithful) const;
   void AddRules(pg::Connection& session);
   void AddConstraint(pg::Connection& session, const Definition::Constraint& constraint);
@@ -42,14 +43,17 @@ class NewTable {
                    const Definition::Sequence& sequence, const TableName& made);
   /// A hidden name for something that is called `name` at the source.
   TableName Hide(const std::string& name);
-  /// Runs `sql`, or notes that the target cannot have `what`.
-  bool Carry(pg::Connection& session, const std::string& what, const std::string& sql);
+  /// Runs the statements, or notes that the target cannot have `what`.
+  bool Carry(pg::Connection& session, const std::string& what,
+             const std::vector<std::string>& statements);
   void NoteLeftBehind(const std::string& what);
 
   Table table_;
   Postgres& warehouse_;
   HiddenNames& names_;
-  Definition source_;               // Just the chosen columns' rules; empty for a file.
+  Definition source_;  // Just the chosen columns' rules; empty for a file.
+  TableName source_name_;
+  Placement placement_;
   std::vector<TableName> members_;  // The hidden table and its partitions, as in `source_`.
 };
 

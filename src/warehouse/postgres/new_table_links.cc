@@ -7,29 +7,31 @@
 namespace caravan::postgres {
 
 void NewTable::CreateSequences(pg::Connection& session, Counterparts& counterparts) {
-  if (table_.definition) counterparts[source_.root().name] = hidden();
+  counterparts[source_name_] = hidden();
   for (const auto& [column, rules] : source_.rules) {
     if (!rules.sequence || !rules.sequence->owned) continue;
     const Definition::Sequence& sequence = *rules.sequence;
     const TableName made = Hide(sequence.name.name);
     const std::string alter =
         fmt::format("ALTER TABLE {} ALTER {}", hidden().sql(), QuoteName(column));
-    const bool has_identity = session.server_version() >= 100000;
-    std::string sql;
-    if (!rules.identity.empty() && has_identity) {
-      sql = fmt::format("{} ADD GENERATED {} AS IDENTITY (SEQUENCE NAME {} {})", alter,
-                        rules.identity, made.sql(), sequence.options);
-    } else {
-      sql = fmt::format("CREATE SEQUENCE {}{} {} OWNED BY {}.{};", made.sql(),
-                        Clause(" AS {}", has_identity ? sequence.type : ""), sequence.options,
-                        hidden().sql(), QuoteName(column));
+    const std::string identity =
+        fmt::format("{} ADD GENERATED {} AS IDENTITY (SEQUENCE NAME {} {})", alter, rules.identity,
+                    made.sql(), sequence.options);
+    if (rules.identity.empty() || session.Attempt(identity)) {
+      std::vector serial{
+          fmt::format("CREATE SEQUENCE {}{} {}", made.sql(),
+                      Clause(" AS {}", session.server_version() >= 100000 ? sequence.type : ""),
+                      sequence.options),
+          fmt::format("ALTER SEQUENCE {} OWNED BY {}.{}", made.sql(), hidden().sql(),
+                      QuoteName(column))};
       if (!rules.identity.empty()) {
-        sql += fmt::format("{} SET DEFAULT nextval({})", alter, QuoteLiteral(made.sql()));
+        serial.push_back(
+            fmt::format("{} SET DEFAULT nextval({})", alter, QuoteLiteral(made.sql())));
         NoteLeftBehind(
             fmt::format("the identity of {}, which is a serial column here", Excerpt(column)));
       }
+      if (!Carry(session, "the sequence of " + Excerpt(column), serial)) continue;
     }
-    if (!Carry(session, "the sequence of " + Excerpt(column), sql)) continue;
     counterparts[sequence.name] = made;
     SetPosition(session, column, sequence, made);
   }
@@ -40,13 +42,15 @@ void NewTable::SetPosition(pg::Connection& session, const std::string& column,
   const std::string what = "the position of sequence " + sequence.name.label();
   const std::string name = QuoteLiteral(made.sql());
   if (sequence.last_value) {
-    Carry(session, what,
-          fmt::format("SELECT setval({}, {}, {})", name, *sequence.last_value, sequence.is_called));
+    Carry(
+        session, what,
+        {fmt::format("SELECT setval({}, {}, {})", name, *sequence.last_value, sequence.is_called)});
     return;
   }
   NoteLeftBehind(what + ", which the role may not read; it goes on after the highest value");
-  Carry(session, what,
-        fmt::format("SELECT setval({}, max({})) FROM {}", name, QuoteName(column), hidden().sql()));
+  Carry(
+      session, what,
+      {fmt::format("SELECT setval({}, max({})) FROM {}", name, QuoteName(column), hidden().sql())});
 }
 
 void NewTable::Link(pg::Connection& session, const Counterparts& counterparts) {
@@ -62,15 +66,15 @@ void NewTable::Link(pg::Connection& session, const Counterparts& counterparts) {
         expression.replace(start, end + 1 - start, "nextval(" + QuoteLiteral(made->second.sql()));
       } else if (session.Query("SELECT pg_catalog.to_regclass($1)", {sequence.name.sql()})[0]
                      .IsNull(0) &&
-                 Carry(
-                     session, "sequence " + sequence.name.label(),
-                     fmt::format("CREATE SEQUENCE {} {}", sequence.name.sql(), sequence.options))) {
+                 Carry(session, "sequence " + sequence.name.label(),
+                       {fmt::format("CREATE SEQUENCE {} {}", sequence.name.sql(),
+                                    sequence.options)})) {
         SetPosition(session, column, sequence, sequence.name);
       }
     }
     Carry(session, "the default of " + Excerpt(column),
-          fmt::format("ALTER TABLE {} ALTER {} SET DEFAULT {}", hidden().sql(), QuoteName(column),
-                      expression));
+          {fmt::format("ALTER TABLE {} ALTER {} SET DEFAULT {}", hidden().sql(), QuoteName(column),
+                       expression)});
   }
 
   for (Definition::Constraint constraint : source_.constraints) {

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <ranges>
+
 #include "warehouse/postgres/copy_source.h"
 #include "warehouse/postgres/destination.h"
 
@@ -32,12 +35,12 @@ std::vector<std::unique_ptr<warehouse::TableSource>> Postgres::OpenSources(
 
   std::vector<std::unique_ptr<warehouse::TableSource>> sources;
   if (!selection.query.empty()) {
-    const auto snapshot = std::make_shared<Snapshot>(std::move(leader), settings, job_);
+    const auto snapshot = TakeSnapshot(std::move(leader), {}, {settings});
     sources.push_back(OpenScan(ScanQuery(selection, dialect_, snapshot)));
     return sources;
   }
   const std::vector<Relation> relations = ChooseRelations(leader, dialect_, choice, job_);
-  const auto snapshot = std::make_shared<Snapshot>(std::move(leader), relations, settings, job_);
+  const auto snapshot = TakeSnapshot(std::move(leader), relations, {settings});
   const std::vector<TablePattern> excluded(choice.excluded.begin(), choice.excluded.end());
   std::set<TableName> chosen;
   for (const Relation& relation : relations) chosen.insert(relation.name);
@@ -79,14 +82,87 @@ pg::Connection Postgres::Connect() {
   return spare ? std::move(*spare) : pg::Connection(address_, job_.stop_token());
 }
 
-Route Postgres::ChooseLoadRoute(const Table& /*rows*/) { return CopyRoute(); }
+pg::Connection& Postgres::first_session() {
+  if (!spare_) spare_ = Connect();
+  return *spare_;
+}
+
+Placement Postgres::Place(Table& /*table*/, Definition& definition,
+                          const warehouse::LoadOptions& options) {
+  if (!options.distributed_by.empty() || options.reference || !options.colocate_with.empty()) {
+    throw Error(ErrorKind::kUsage,
+                "--distributed-by, --reference and --colocate-with are for Greenplum and Citus");
+  }
+  definition.distribution = {};
+  return PlaceOnHeap(definition, options);
+}
+
+Placement Postgres::PlaceOnHeap(Definition& definition, const warehouse::LoadOptions& options) {
+  if (definition.on_greenplum) {
+    if (!definition.classic_partitions.empty() && definition.root().partition_key.empty()) {
+      definition.left_behind.emplace_back("partitions, whose bounds only Greenplum 6 has");
+    }
+    definition.classic_partitions.clear();
+    for (Definition::Member& member : definition.members) member.storage.clear();
+    for (auto& [column, rules] : definition.rules) rules.encoding.clear();
+  }
+  return {.with = QuoteStorageOptions(options.with)};
+}
+
+Placement Postgres::PlaceStaging(const Table& /*target*/, const std::vector<std::string>& /*key*/) {
+  return {};
+}
+
+std::string Postgres::BuilderSettings() const {
+  // Nothing hidden need be durable before the publishing commit, which flushes it all.
+  return "SET synchronous_commit = off";
+}
+
+Route Postgres::ChooseLoadRoute(const Table& /*target*/, const std::vector<std::string>& /*key*/,
+                                const warehouse::LoadOptions& /*options*/) {
+  return CopyRoute();
+}
 
 std::unique_ptr<Sink> Postgres::OpenLoader(Load load, const Route& /*route*/) {
   return OpenCopySink(std::move(load), job_);
 }
 
+std::shared_ptr<Snapshot> Postgres::TakeSnapshot(pg::Connection leader,
+                                                 std::span<const Relation> relations,
+                                                 Snapshot::Options options) {
+  return std::make_shared<Snapshot>(std::move(leader), relations, options, job_);
+}
+
 std::unique_ptr<warehouse::TableSource> Postgres::OpenScan(Scan scan) {
   return std::make_unique<CopySource>(scan, CopyRoute(), job_);
+}
+
+std::string QuoteStorageOptions(std::string_view options) {
+  std::vector<std::string> quoted;
+  for (const auto part : std::views::split(options, ',')) {
+    const std::string_view option(part.begin(), part.end());
+    const size_t equals = option.find('=');
+    const std::string name = ToLower(Trim(option.substr(0, equals)));
+    if (equals == std::string_view::npos || name.empty() ||
+        name.find_first_not_of("abcdefghijklmnopqrstuvwxyz_.") != std::string::npos) {
+      throw Error(ErrorKind::kUsage, fmt::format("--with: {} is not NAME=VALUE", Excerpt(option)));
+    }
+    std::string_view value = Trim(option.substr(equals + 1));
+    if (value.size() > 1 && value.starts_with('\'') && value.ends_with('\''))
+      value = value.substr(1, value.size() - 2);
+    quoted.push_back(fmt::format("{}={}", name, QuoteLiteral(value)));
+  }
+  return fmt::to_string(fmt::join(quoted, ", "));
+}
+
+bool IsJudgedHere(const Table& target) {
+  const Definition& definition = *target.definition;
+  const auto is_plain = [](const Column& column) {
+    const pg::Type type(column.type);
+    return type.has_binary() && type.family() != pg::Family::kJson && !type.is_array();
+  };
+  return definition.constraints.empty() && !definition.is_partitioned() &&
+         std::ranges::all_of(target.columns, is_plain);
 }
 
 }  // namespace caravan::postgres

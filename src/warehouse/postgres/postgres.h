@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "warehouse/postgres/catalog.h"
@@ -8,6 +9,17 @@
 #include "warehouse/warehouse.h"
 
 namespace caravan::postgres {
+
+/// On a cluster, less than this goes through the coordinator, which starts sooner.
+inline constexpr int64_t kLargeTableBytes = 8 << 20;
+
+/// Where and how a table that is about to be made keeps its rows.
+struct Placement {
+  std::string with;          // The user's storage options, in place of the source's.
+  std::string distribution;  // The clause that CREATE TABLE ends with.
+  /// Or what to do to the table afterwards. It must then be a committed, permanent one.
+  std::function<void(pg::Connection&, const TableName&)> distribute;
+};
 
 /// A PostgreSQL database. Its relatives derive from it, and override where they differ.
 class Postgres : public warehouse::Warehouse {
@@ -26,14 +38,39 @@ class Postgres : public warehouse::Warehouse {
   std::optional<Table> Describe(pg::Connection& session, const TableName& name);
 
   [[nodiscard]] const pg::Address& address() const { return address_; }
+  [[nodiscard]] const warehouse::Access& access() const { return access_; }
   [[nodiscard]] const Dialect& dialect() const { return dialect_; }
   [[nodiscard]] Job& job() const { return job_; }
 
-  virtual Route ChooseLoadRoute(const Table& rows);
+  /// Decides where a new table keeps its rows. Turns `definition`, which is the source's, into the
+  /// one that this kind of server can have.
+  virtual Placement Place(Table& table, Definition& definition,
+                          const warehouse::LoadOptions& options);
+  /// The same for a table that stages `target`'s columns, to be joined to it by `key` if any.
+  virtual Placement PlaceStaging(const Table& target, const std::vector<std::string>& key);
+  /// Statements for the sessions that build hidden tables.
+  [[nodiscard]] virtual std::string BuilderSettings() const;
+
+  /// `target` has just the columns that are loaded, and the weight of the rows. `key` is a merge's.
+  virtual Route ChooseLoadRoute(const Table& target, const std::vector<std::string>& key,
+                                const warehouse::LoadOptions& options);
+  /// Whether the route's rows belong to the transaction of Load::session.
+  [[nodiscard]] virtual bool LoadsInPlace(const Route& /*route*/) const { return true; }
   virtual std::unique_ptr<Sink> OpenLoader(Load load, const Route& route);
 
  protected:
+  /// `relations` is empty for a query.
+  virtual std::shared_ptr<Snapshot> TakeSnapshot(pg::Connection leader,
+                                                 std::span<const Relation> relations,
+                                                 Snapshot::Options options);
   virtual std::unique_ptr<warehouse::TableSource> OpenScan(Scan scan);
+
+  /// The part of Place() for a server that is not Greenplum.
+  static Placement PlaceOnHeap(Definition& definition, const warehouse::LoadOptions& options);
+
+  /// For a relative's constructor.
+  pg::Connection& first_session();
+  Dialect& mutable_dialect() { return dialect_; }
 
  private:
   std::optional<pg::Connection> spare_;
@@ -43,5 +80,12 @@ class Postgres : public warehouse::Warehouse {
   Job& job_;
   std::string identity_;
 };
+
+/// `a=1, b=x` as the user wrote it, with each value quoted. Throws Error(kUsage).
+std::string QuoteStorageOptions(std::string_view options);
+
+/// Whether every row that Caravan finds valid is one that the server will take. Only then can a
+/// route that loads many rows in one go honour --rejects.
+bool IsJudgedHere(const Table& target);
 
 }  // namespace caravan::postgres

@@ -18,14 +18,18 @@ std::string_view WithoutSemicolon(std::string_view sql) {
   return sql;
 }
 
-/// The planner's guess. Planning also locks the query's tables before its snapshot is taken.
-int64_t EstimateBytes(pg::Connection& connection, const std::string& query) {
-  const std::string plan = connection.Query("EXPLAIN " + query)[0].Text(0);
-  const auto number_after = [&](std::string_view word) {
-    const size_t at = plan.rfind(word);
-    return at == std::string::npos ? 0 : std::strtod(plan.c_str() + at + word.size(), nullptr);
+/// Takes the size of a view or query from its plan, and whether that gathers the rows in order.
+/// Planning also locks a query's tables before its snapshot is taken.
+void Explain(Scan& scan) {
+  const auto plan = scan.snapshot->leader().Query("EXPLAIN " + scan.SelectSql()).Texts();
+  const auto number_after = [&top = plan.front()](std::string_view word) {
+    const size_t at = top.rfind(word);
+    return at == std::string::npos ? 0 : std::strtod(top.c_str() + at + word.size(), nullptr);
   };
-  return static_cast<int64_t>(std::min(number_after(" rows=") * number_after(" width="), 1e18));
+  scan.parts.front().bytes =
+      static_cast<int64_t>(std::min(number_after(" rows=") * number_after(" width="), 1e18));
+  scan.sorted = !plan.front().starts_with("Gather Motion") ||
+                (plan.size() > 1 && Trim(plan[1]).starts_with("Merge Key"));
 }
 
 }  // namespace
@@ -33,6 +37,12 @@ int64_t EstimateBytes(pg::Connection& connection, const std::string& query) {
 int64_t Scan::bytes() const {
   return std::transform_reduce(parts.begin(), parts.end(), int64_t{0}, std::plus(),
                                std::mem_fn(&Part::bytes));
+}
+
+void Scan::Join() {
+  if (parts.size() == 1 && parts.front().name == whole.name) return;
+  parts = {whole};
+  if (!whole_condition.empty()) where = whole_condition + Clause(" AND ({}\n)", where);
 }
 
 std::string Scan::SelectSql(const Part& part, const std::string& condition) const {
@@ -63,11 +73,14 @@ std::string Scan::SelectSql() const {
 Scan ScanTable(const Table& table, const Selection& selection, const std::set<TableName>& chosen,
                std::span<const TablePattern> excluded, std::shared_ptr<Snapshot> snapshot,
                Job& job) {
-  Scan scan{table.Select(selection.columns), selection.where, {}, std::move(snapshot)};
+  Scan scan{.table = table.Select(selection.columns),
+            .where = selection.where,
+            .snapshot = std::move(snapshot)};
   const Definition& definition = *table.definition;
   const bool has_ranges = scan.snapshot->leader().server_version() >= kFirstVersionWithTidRanges;
 
-  Scan::Part whole{.from = table.name.sql(), .name = table.name};
+  Scan::Part& whole = scan.whole = {.from = table.name.sql(), .name = table.name};
+  std::vector<std::string> unwanted;
   bool all_heap = has_ranges;
   bool separately = !definition.has_row_security;
   std::vector<bool> wanted;
@@ -75,7 +88,10 @@ Scan ScanTable(const Table& table, const Selection& selection, const std::set<Ta
     const bool is_root = wanted.empty();
     wanted.push_back(is_root || (wanted[member.parent] && !MatchesAny(excluded, member.name) &&
                                  (member.is_partition || !chosen.contains(member.name))));
-    if (!wanted.back()) continue;
+    if (!wanted.back()) {
+      unwanted.push_back(std::to_string(member.oid));
+      continue;
+    }
     if (!is_root && !member.is_partition) {
       job.Note(fmt::format("{} includes the rows of the tables that inherit from it",
                            table.name.label()));
@@ -92,21 +108,33 @@ Scan ScanTable(const Table& table, const Selection& selection, const std::set<Ta
     whole.bytes += member.bytes;
   }
 
+  if (!all_heap) whole.pages = 0;
+  if (!unwanted.empty())
+    scan.whole_condition = fmt::format("tableoid NOT IN ({})", fmt::join(unwanted, ", "));
   // Grants and policies are often on the root alone. A range of ctids then cuts every member.
   if (scan.parts.empty() || (!separately && definition.members.size() > 1)) {
-    std::vector<std::string> unwanted;
-    for (size_t i = 0; i < wanted.size(); ++i) {
-      if (!wanted[i])
-        unwanted.push_back(QuoteLiteral(definition.members[i].name.sql()) + "::regclass");
-    }
-    if (!unwanted.empty()) {
-      scan.where = fmt::format("tableoid NOT IN ({}) AND ({}\n)", fmt::join(unwanted, ", "),
-                               scan.where.empty() ? "true" : scan.where);
-    }
-    if (!all_heap) whole.pages = 0;
-    scan.parts = {whole};
+    scan.parts.clear();
+    scan.Join();
   }
+  if (definition.root().kind == 'v') Explain(scan);
   return scan;
+}
+
+void Measure(Scan& scan) {
+  pg::Connection& session = scan.snapshot->leader();
+  std::vector<std::string> names;
+  names.reserve(scan.parts.size());
+  for (const Scan::Part& part : scan.parts) names.push_back(part.name.sql());
+  const pg::Result sizes = session.Query(R"(
+    SELECT pg_table_size(name), pg_relation_size(name) / current_setting('block_size')::int
+    FROM unnest($1::regclass[]) WITH ORDINALITY part(name, place) ORDER BY place)",
+                                         {pg::ArrayLiteral(names)});
+  const bool has_ranges = session.server_version() >= kFirstVersionWithTidRanges &&
+                          scan.table.definition->root().is_heap;
+  for (int i = 0; i < sizes.size(); ++i) {
+    scan.parts[i].bytes = sizes[i].Int(0);
+    scan.parts[i].pages = has_ranges ? sizes[i].Int(1) : 0;
+  }
 }
 
 Scan ScanQuery(const Selection& selection, const Dialect& dialect,
@@ -124,11 +152,11 @@ Scan ScanQuery(const Selection& selection, const Dialect& dialect,
                 "give one of them another name with AS");
   }
 
-  Scan scan{table.Select(selection.columns),
-            selection.where,
-            {{.from = fmt::format("({}\n)", query)}},
-            std::move(snapshot)};
-  scan.parts.front().bytes = EstimateBytes(connection, scan.SelectSql());
+  Scan scan{.table = table.Select(selection.columns),
+            .where = selection.where,
+            .parts = {{.from = fmt::format("({}\n)", query)}},
+            .snapshot = std::move(snapshot)};
+  Explain(scan);
   return scan;
 }
 

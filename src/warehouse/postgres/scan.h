@@ -25,9 +25,14 @@ struct Scan {
   Table table;  // Just the chosen columns.
   std::string where;
   std::vector<Part> parts;  // Each row is in exactly one.
+  Part whole;               // All the rows at once, given `whole_condition`.
+  std::string whole_condition;
+  bool sorted = false;  // A query or view whose plan does not just gather the segments' rows.
   std::shared_ptr<Snapshot> snapshot;
 
   [[nodiscard]] int64_t bytes() const;
+  /// Makes `whole` the only part.
+  void Join();
   /// The query for a part's rows, or those of them that meet `condition`.
   [[nodiscard]] std::string SelectSql(const Part& part, const std::string& condition = {}) const;
   /// What goes between COPY and TO, for the same.
@@ -41,6 +46,9 @@ struct Scan {
 Scan ScanTable(const Table& table, const Selection& selection, const std::set<TableName>& chosen,
                std::span<const TablePattern> excluded, std::shared_ptr<Snapshot> snapshot,
                Job& job);
+
+/// Finds the sizes of parts that are relations on the snapshot's server.
+void Measure(Scan& scan);
 
 Scan ScanQuery(const Selection& selection, const Dialect& dialect,
                std::shared_ptr<Snapshot> snapshot);

@@ -6,7 +6,7 @@
 namespace caravan::postgres {
 namespace {
 
-constexpr std::string_view kBegin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;";
+constexpr std::string_view kRepeatable = "ISOLATION LEVEL REPEATABLE READ";
 constexpr std::string_view kLockNotAvailable = "55P03";
 
 /// Takes the lock of a SELECT, which LOCK TABLE cannot do for every relation and role.
@@ -17,12 +17,12 @@ std::string TouchSql(std::string_view relation) {
 }  // namespace
 
 Snapshot::Snapshot(pg::Connection leader, std::span<const Relation> relations,
-                   const std::string& settings, Job& job)
+                   const Options& options, Job& job)
     : pool_(
           std::move(leader),
-          [this, settings](pg::Connection& worker) {
-            worker.Execute(fmt::format("{} SET TRANSACTION SNAPSHOT {}; {}", kBegin,
-                                       QuoteLiteral(id_), settings));
+          [this, settings = options.settings](pg::Connection& worker) {
+            worker.Execute(fmt::format("BEGIN {} READ ONLY; SET TRANSACTION SNAPSHOT {}; {}",
+                                       kRepeatable, QuoteLiteral(id_), settings));
           },
           job) {
   std::string locks;
@@ -36,17 +36,16 @@ Snapshot::Snapshot(pg::Connection leader, std::span<const Relation> relations,
   }
   // The first SELECT fixes the snapshot, so what can only be touched is locked a moment after it.
   // The same locks, taken just before in a transaction of their own, wait out any DDL under way.
-  if (!touches.empty()) pool_.first().Execute(settings + touches);
-  id_ = pool_.first()
-            .Execute(fmt::format("{} {} {} {} SELECT pg_catalog.pg_export_snapshot()", kBegin,
-                                 settings, locks, touches))[0]
-            .Text(0);
-}
-
-Snapshot::Snapshot(pg::Connection leader, const std::string& settings, Job& job)
-    : pool_(std::move(leader), {}, job) {
-  pool_.UseOnlyFirst();
-  pool_.first().Execute("BEGIN READ ONLY;" + settings);
+  pg::Connection& session = pool_.first();
+  if (!touches.empty()) session.Execute(options.settings + touches);
+  session.Execute(
+      fmt::format("BEGIN {} {}; {} {} {} SELECT 1", relations.empty() ? "" : kRepeatable,
+                  options.writable ? "" : "READ ONLY", options.settings, locks, touches));
+  if (options.shared && !relations.empty()) {
+    id_ = session.Query("SELECT pg_catalog.pg_export_snapshot()")[0].Text(0);
+  } else {
+    pool_.UseOnlyFirst();
+  }
 }
 
 pg::Pool::Lease Snapshot::Reader(const std::string& relation) {

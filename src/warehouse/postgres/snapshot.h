@@ -11,19 +11,27 @@ namespace caravan::postgres {
 /// One moment of one server, for any number of threads to read.
 class Snapshot {
  public:
-  /// Locks `relations` first, because a TRUNCATE after the snapshot would leave it no rows.
-  /// `settings` are statements to run in each session.
-  Snapshot(pg::Connection leader, std::span<const Relation> relations, const std::string& settings,
-           Job& job);
+  struct Options {
+    std::string settings;  // Statements to run in each session.
+    bool shared = true;    // Otherwise threads take turns at the one session.
+    /// Allows temporary tables. Nothing is ever committed.
+    bool writable = false;
+  };
 
-  /// For a query, whose tables are unknown: one session, which sees the moment of its statement.
-  Snapshot(pg::Connection leader, const std::string& settings, Job& job);
+  /// Locks `relations` first, because a TRUNCATE after the snapshot would leave it no rows.
+  /// With none, it is for a query: one session, which sees the moment of its statement.
+  Snapshot(pg::Connection leader, std::span<const Relation> relations, const Options& options,
+           Job& job);
+  virtual ~Snapshot() = default;
 
   /// The session that holds the locks. For when no other thread is about.
   [[nodiscard]] pg::Connection& leader() { return pool_.first(); }
 
   /// A session that can read `relation` without waiting for a lock.
   pg::Pool::Lease Reader(const std::string& relation);
+
+  /// Called after `table` was read. Throws if the snapshot may not have held for it.
+  virtual void Confirm(const Table& /*table*/) {}
 
  private:
   std::string id_;

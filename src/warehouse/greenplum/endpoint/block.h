@@ -18,6 +18,7 @@ class Block {
   Block& operator=(Block&& other) noexcept;
 
   [[nodiscard]] std::string_view rows() const { return {data_.get(), size_}; }
+  [[nodiscard]] std::span<char> mutable_rows() { return {data_.get(), size_}; }
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] size_t capacity() const { return capacity_; }
 

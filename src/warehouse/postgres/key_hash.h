@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace caravan::greenplum {
+namespace caravan::postgres {
 
 /// PostgreSQL's default hash of one value that is not NULL, as a little-endian server computes it.
 /// `wire` is the value in binary wire form, without its length, and as the column would store it:
@@ -19,7 +19,7 @@ uint32_t HashBytes(std::string_view wire);  // For text, varchar and uuid.
 uint32_t HashBpchar(std::string_view wire);
 uint32_t HashNumeric(std::string_view wire);
 
-/// The function for a type, by its pg_type.typname; nullptr if we cannot hash that type.
+/// The function for a type, by any name that pg::Type takes; nullptr if we cannot hash that type.
 ColumnHash FindColumnHash(std::string_view type);
 
 /// Adds the next column of a distribution key to the key's hash, which starts at 0.
@@ -29,4 +29,4 @@ constexpr uint32_t CombineHash(uint32_t key, uint32_t column) { return std::rotl
 /// The content id of the segment that stores a key. `segments` is the table's numsegments.
 int SegmentOf(uint32_t key, int segments);
 
-}  // namespace caravan::greenplum
+}  // namespace caravan::postgres

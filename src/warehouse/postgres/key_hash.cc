@@ -1,4 +1,4 @@
-#include "warehouse/greenplum/segment_hash.h"
+#include "warehouse/postgres/key_hash.h"
 
 #include <arrow/util/endian.h>
 #include <arrow/util/small_vector.h>
@@ -9,7 +9,9 @@
 #include <cassert>
 #include <utility>
 
-namespace caravan::greenplum {
+#include "pg/type.h"
+
+namespace caravan::postgres {
 namespace {
 
 template <typename T>
@@ -119,13 +121,22 @@ uint32_t HashNumeric(std::string_view wire) {
 
 ColumnHash FindColumnHash(std::string_view type) {
   static constexpr std::pair<std::string_view, ColumnHash> kHashes[] = {
-      {"int2", HashInt2},     {"int4", HashInt4},       {"int8", HashInt8},
-      {"date", HashInt4},     {"timestamp", HashInt8},  {"timestamptz", HashInt8},
-      {"text", HashBytes},    {"uuid", HashBytes},      {"varchar", HashBytes},
-      {"bpchar", HashBpchar}, {"numeric", HashNumeric},
+      {"smallint", HashInt2},
+      {"integer", HashInt4},
+      {"bigint", HashInt8},
+      {"date", HashInt4},
+      {"timestamp without time zone", HashInt8},
+      {"timestamp with time zone", HashInt8},
+      {"text", HashBytes},
+      {"uuid", HashBytes},
+      {"character varying", HashBytes},
+      {"character", HashBpchar},
+      {"bpchar", HashBpchar},
+      {"numeric", HashNumeric},
   };
+  const std::string bare = pg::Type(type).bare_name();
   for (const auto& [name, hash] : kHashes) {
-    if (name == type) return hash;
+    if (name == bare) return hash;
   }
   return nullptr;
 }
@@ -143,4 +154,4 @@ int SegmentOf(uint32_t key, int segments) {
   }
 }
 
-}  // namespace caravan::greenplum
+}  // namespace caravan::postgres

@@ -1,4 +1,4 @@
-#include "warehouse/greenplum/segment_hash.h"
+#include "warehouse/postgres/key_hash.h"
 
 #include <arrow/util/endian.h>
 #include <gtest/gtest.h>
@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-namespace caravan::greenplum {
+namespace caravan::postgres {
 namespace {
 
 struct Value {
@@ -133,4 +133,4 @@ TEST(SegmentHash, PlacesKeysAsGreenplumDoes) {
 TEST(SegmentHash, DoesNotGuessAtOtherTypes) { EXPECT_EQ(FindColumnHash("float8"), nullptr); }
 
 }  // namespace
-}  // namespace caravan::greenplum
+}  // namespace caravan::postgres

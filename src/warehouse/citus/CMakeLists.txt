@@ -1,0 +1,1 @@
+caravan_library(citus PUBLIC caravan_postgres)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "warehouse/citus/shards.h"
+#include "warehouse/postgres/postgres.h"
+
+namespace caravan::citus {
+
+/// PostgreSQL with the Citus extension.
+class Citus final : public postgres::Postgres {
+ public:
+  Citus(pg::Connection connection, const warehouse::Access& access, Job& job);
+
+  postgres::Placement Place(Table& table, Definition& definition,
+                            const warehouse::LoadOptions& options) override;
+  postgres::Placement PlaceStaging(const Table& target,
+                                   const std::vector<std::string>& key) override;
+  [[nodiscard]] std::string BuilderSettings() const override;
+  Route ChooseLoadRoute(const Table& target, const std::vector<std::string>& key,
+                        const warehouse::LoadOptions& options) override;
+  [[nodiscard]] bool LoadsInPlace(const Route& route) const override;
+  std::unique_ptr<Sink> OpenLoader(postgres::Load load, const Route& route) override;
+
+ protected:
+  std::shared_ptr<postgres::Snapshot> TakeSnapshot(pg::Connection leader,
+                                                   std::span<const postgres::Relation> relations,
+                                                   postgres::Snapshot::Options options) override;
+  std::unique_ptr<warehouse::TableSource> OpenScan(postgres::Scan scan) override;
+
+ private:
+  /// `preference` says why the coordinator would do as well, and `obstacle` why it must.
+  Route Choose(const std::string& label, const std::string& preference, std::string obstacle);
+
+  Workers workers_;
+};
+
+}  // namespace caravan::citus

@@ -1,0 +1,2 @@
+add_subdirectory(endpoint)
+caravan_library(greenplum PUBLIC caravan_postgres caravan_gpfdist)

@@ -1,0 +1,152 @@
+#include "warehouse/greenplum/classic_partitions.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+namespace caravan::greenplum {
+namespace {
+
+using Members = std::span<const Definition::Member>;
+
+/// For each partition: its parent's key, and its bound if PostgreSQL has such a one.
+constexpr const char* kRules = R"(
+  SELECT parchildrelid,
+         format('%s (%I)', CASE parkind WHEN 'r' THEN 'RANGE' ELSE 'LIST' END, attname),
+         CASE WHEN parnatts > 1 THEN NULL
+              WHEN parisdefault THEN 'DEFAULT'
+              WHEN parkind = 'l' THEN format('FOR VALUES IN (%s)', list)
+              WHEN (low = '' OR parrangestartincl) AND (high = '' OR NOT parrangeendincl)
+              THEN format('FOR VALUES FROM (%s) TO (%s)', coalesce(nullif(low, ''), 'MINVALUE'),
+                          coalesce(nullif(high, ''), 'MAXVALUE')) END
+  FROM (SELECT *, coalesce(pg_get_expr(parrangestart, parchildrelid), '') AS low,
+                  coalesce(pg_get_expr(parrangeend, parchildrelid), '') AS high,
+                  pg_get_expr(parlistvalues, parchildrelid) AS list
+        FROM pg_partition_rule WHERE parchildrelid = ANY($1::oid[])) r
+  JOIN pg_partition p ON p.oid = paroid AND NOT paristemplate
+  JOIN pg_attribute ON attrelid = parrelid AND attnum = paratts[0])";
+
+/// Where `part` first stands outside quotes.
+size_t FindUnquoted(std::string_view text, std::string_view part) {
+  char quote = '\0';
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (quote == '\0' && text.substr(i).starts_with(part)) return i;
+    if (text[i] == quote) {
+      quote = '\0';
+    } else if (quote == '\0' && (text[i] == '\'' || text[i] == '"')) {
+      quote = text[i];
+    }
+  }
+  return std::string_view::npos;
+}
+
+bool IsClassicKey(std::string_view key) {
+  if (!key.starts_with("RANGE (") && !key.starts_with("LIST (")) return false;
+  key.remove_prefix(key.find('(') + 1);
+  return std::ranges::all_of(std::array{" ", "("}, [&](auto part) {
+    return FindUnquoted(key, part) == std::string_view::npos;
+  });
+}
+
+std::string ClassicBound(std::string_view bound) {
+  constexpr std::string_view kIn = "FOR VALUES IN ";
+  constexpr std::string_view kFrom = "FOR VALUES FROM ";
+  constexpr std::string_view kTo = " TO ";
+  if (bound.starts_with(kIn)) return fmt::format("VALUES {}", bound.substr(kIn.size()));
+  if (!bound.starts_with(kFrom)) return "";
+  bound.remove_prefix(kFrom.size());
+  const size_t middle = FindUnquoted(bound, kTo);
+  const std::string_view low = bound.substr(0, middle);
+  const std::string_view high = bound.substr(middle + kTo.size());
+  return Clause("START {} ", low == "(MINVALUE)" ? "" : low) +
+         Clause("END {}", high == "(MAXVALUE)" ? "" : high);
+}
+
+class ClauseWriter {
+ public:
+  explicit ClauseWriter(Members members) : members_(members), children_(members.size()) {
+    for (size_t i = 1; i < members.size(); ++i) children_[members[i].parent].push_back(i);
+    for (size_t i = 0; !members[i].partition_key.empty(); i = children_[i].front()) {
+      keys_.push_back(members[i].partition_key);
+      if (children_[i].empty()) break;
+    }
+  }
+
+  std::string Write() {
+    const auto partitions =
+        std::ranges::all_of(keys_, IsClassicKey) ? WriteChildren(0, 0) : std::nullopt;
+    return partitions ? fmt::format("PARTITION BY {}{}", fmt::join(keys_, " SUBPARTITION BY "),
+                                    *partitions)
+                      : "";
+  }
+
+ private:
+  std::optional<std::string> WriteChildren(size_t parent, size_t level) {
+    const std::string key = level < keys_.size() ? keys_[level] : "";
+    if (members_[parent].partition_key != key || key.empty() != children_[parent].empty())
+      return std::nullopt;
+    if (key.empty()) return "";
+    std::vector<std::string> partitions;
+    for (const size_t child : children_[parent]) {
+      const auto below = WriteChildren(child, level + 1);
+      if (!below) return std::nullopt;
+      const Definition::Member& member = members_[child];
+      partitions.push_back(
+          fmt::format("{}{}PARTITION {} {}{}{}", member.bound == "DEFAULT" ? "DEFAULT " : "",
+                      level > 0 ? "SUB" : "", QuoteName(ShortName(member)),
+                      ClassicBound(member.bound), Clause(" WITH ({})", member.storage), *below));
+    }
+    return fmt::format(" ({})", fmt::join(partitions, ", "));
+  }
+
+  /// The server puts the parent's name in front again.
+  [[nodiscard]] std::string ShortName(const Definition::Member& member) const {
+    const std::string& name = member.name.name;
+    if (const size_t mark = name.rfind("_prt_"); mark != std::string::npos)
+      return name.substr(mark + 5);
+    const std::string prefix = members_[member.parent].name.name + '_';
+    return name.starts_with(prefix) && name != prefix ? name.substr(prefix.size()) : name;
+  }
+
+  Members members_;
+  std::vector<std::vector<size_t>> children_;
+  std::vector<std::string> keys_;  // By level.
+};
+
+}  // namespace
+
+void ReadClassicPartitions(pg::Connection& session, std::span<postgres::Draft> drafts) {
+  if (std::ranges::none_of(
+          drafts, [](const postgres::Draft& draft) { return draft.definition->is_partitioned(); }))
+    return;
+  const std::string oids = postgres::MemberOids(drafts);
+  std::map<int64_t, std::string> clauses;
+  for (const auto row : session.Query(R"(
+      SELECT parrelid, pg_get_partition_def(parrelid, true, false) FROM pg_partition
+      WHERE parrelid = ANY($1::oid[]) AND parlevel = 0 AND NOT paristemplate)",
+                                      {oids})) {
+    clauses[row.Int(0)] = row.Text(1);
+  }
+  std::map<int64_t, std::pair<std::string, std::string>> rules;
+  for (const auto row : session.Query(kRules, {oids}))
+    rules[row.Int(0)] = {row.Text(1), row.Text(2)};
+
+  for (const postgres::Draft& draft : drafts) {
+    Definition& definition = *draft.definition;
+    definition.classic_partitions = clauses[definition.oid];
+    const auto partitions = std::span(definition.members).subspan(1);
+    if (std::ranges::any_of(partitions,
+                            [&](const auto& member) { return rules[member.oid].second.empty(); }))
+      continue;
+    for (Definition::Member& member : partitions) {
+      std::tie(definition.members[member.parent].partition_key, member.bound) = rules[member.oid];
+    }
+  }
+}
+
+std::string ToClassicPartitions(Members members) { return ClauseWriter(members).Write(); }
+
+}  // namespace caravan::greenplum

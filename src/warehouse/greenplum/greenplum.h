@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "warehouse/greenplum/layouts.h"
+#include "warehouse/greenplum/routes.h"
+#include "warehouse/postgres/postgres.h"
+
+namespace caravan::greenplum {
+
+/// Greenplum 6 and 7, Greengage and Apache Cloudberry.
+class Greenplum final : public postgres::Postgres {
+ public:
+  Greenplum(pg::Connection connection, const warehouse::Access& access, Job& job);
+
+  postgres::Placement Place(Table& table, Definition& definition,
+                            const warehouse::LoadOptions& options) override;
+  postgres::Placement PlaceStaging(const Table& target,
+                                   const std::vector<std::string>& key) override;
+  [[nodiscard]] std::string BuilderSettings() const override;
+  Route ChooseLoadRoute(const Table& target, const std::vector<std::string>& key,
+                        const warehouse::LoadOptions& options) override;
+  std::unique_ptr<Sink> OpenLoader(postgres::Load load, const Route& route) override;
+
+ protected:
+  std::shared_ptr<postgres::Snapshot> TakeSnapshot(pg::Connection leader,
+                                                   std::span<const postgres::Relation> relations,
+                                                   postgres::Snapshot::Options options) override;
+  std::unique_ptr<warehouse::TableSource> OpenScan(postgres::Scan scan) override;
+
+ private:
+  void Distribute(const Table& table, Definition& definition,
+                  const warehouse::LoadOptions& options);
+  void AdaptStorage(Definition& definition, bool overridden) const;
+
+  Cluster cluster_;
+  Routes routes_;
+};
+
+}  // namespace caravan::greenplum

@@ -1,0 +1,100 @@
+#include "warehouse/greenplum/segment_source.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "warehouse/greenplum/routes.h"
+#include "warehouse/greenplum/statements.h"
+
+namespace caravan::greenplum {
+namespace {
+
+class SegmentSource final : public postgres::ScanSource {
+ public:
+  SegmentSource(postgres::Scan scan, Route route, Endpoint& endpoint, Job& job)
+      : ScanSource(std::move(scan), std::move(route), job), endpoint_(endpoint) {}
+
+  /// A slice is whatever blocks its thread takes from the endpoint, up to a slice's size.
+  std::optional<Slice> NextSlice() override {
+    if (!statement_) Start();
+    std::optional<Block> block = Receive();
+    if (!block) return std::nullopt;
+    const int64_t share = std::min(job().limits().slice_bytes(), uncounted_);
+    uncounted_ -= share;
+    return Slice{share, [this, first = std::make_shared<Block>(std::move(*block))](
+                            const BatchHandler& handle) { Read(std::move(*first), handle); }};
+  }
+
+  int64_t Finish() override {
+    const int64_t sent = statement_->Wait();
+    statement_.reset();
+    drain_.reset();
+    RequireAllArrived(sent, received_.exchange(0));
+    return 0;
+  }
+
+ private:
+  void Start() {
+    pg::Pool::Lease session = scan().snapshot->Reader(scan().parts.front().from);
+    drain_ = std::make_unique<Drain>(endpoint_, job().stop_token());
+    statement_ = std::make_unique<Statement>(
+        std::move(session), route().name == kGpfdist ? InsertSql() : CopySql(), *drain_);
+    uncounted_ = weight();
+  }
+
+  [[nodiscard]] Statement::Sql InsertSql() const {
+    // With the table's own key, each segment writes the rows that it has.
+    Definition::Distribution distribution;
+    if (table().definition && table().HasAll(table().definition->distribution.key))
+      distribution = table().definition->distribution;
+    const std::string name = "caravan_export";
+    // A segment's request waits for as long as the target is slow.
+    return {"SET gpfdist_retry_timeout = 7200;" +
+                WritableTableSql(name, table().columns, distribution, *drain_),
+            fmt::format("INSERT INTO pg_temp.{} {}", name, scan().SelectSql()),
+            "DROP EXTERNAL TABLE pg_temp." + name};
+  }
+
+  [[nodiscard]] Statement::Sql CopySql() const {
+    postgres::Scan::Part part = scan().parts.front();
+    // By its name, a replicated table would come once from each segment.
+    part.copyable = part.copyable && !table().definition->is_replicated();
+    return {.statement =
+                fmt::format("COPY {} TO {}", scan().CopySubject(part), UploadSql(*drain_))};
+  }
+
+  std::optional<Block> Receive() {
+    try {
+      return statement_->Explaining([this] { return drain_->Receive(); });
+    } catch (const pg::ServerError& error) {
+      ThrowUnreadable(error);
+    }
+  }
+
+  void Read(Block first, const BatchHandler& handle) {
+    pg::CopyDecoder decoder(pg::TypesOf(table().columns), pg::CopyFormat::kText);
+    int64_t bytes = 0;
+    for (std::optional block(std::move(first)); block; block = Receive()) {
+      bytes += static_cast<int64_t>(block->size());
+      received_ += Decode(decoder, block->mutable_rows(), handle);
+      if (bytes >= job().limits().slice_bytes()) return;
+    }
+  }
+
+  Endpoint& endpoint_;
+  std::unique_ptr<Drain> drain_;
+  std::unique_ptr<Statement> statement_;
+  int64_t uncounted_ = 0;
+  std::atomic<int64_t> received_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<warehouse::TableSource> OpenSegmentSource(postgres::Scan scan, Route route,
+                                                          Endpoint& endpoint, Job& job) {
+  return std::make_unique<SegmentSource>(std::move(scan), std::move(route), endpoint, job);
+}
+
+}  // namespace caravan::greenplum

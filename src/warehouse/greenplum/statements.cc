@@ -1,0 +1,78 @@
+#include "warehouse/greenplum/statements.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "warehouse/greenplum/layouts.h"
+
+namespace caravan::greenplum {
+namespace {
+
+std::string ExternalTableSql(std::string_view direction, const std::string& name,
+                             std::span<const Column> columns, const Transfer& transfer) {
+  std::vector<std::string> declared;
+  for (const Column& column : columns)
+    declared.push_back(fmt::format("{} {}", QuoteName(column.name), column.type));
+  return fmt::format(
+      "CREATE {} EXTERNAL TEMP TABLE {} ({}) LOCATION ({}) FORMAT 'TEXT' ENCODING 'UTF8'",
+      direction, name, fmt::join(declared, ", "), QuoteLiteral(transfer.location()));
+}
+
+std::string ProgramSql(const Transfer& transfer, std::string_view options) {
+  const std::string url = transfer.program_url();
+  // The program starts in the segment's data folder, where gpfdists has its certificates.
+  const char* const tls =
+      url.starts_with("https")
+          ? "--cacert gpfdists/root.crt --cert gpfdists/client.crt --key gpfdists/client.key"
+          : "";
+  // The server takes a program's death by a signal for success, but not the shell's report of it.
+  const std::string command =
+      fmt::format(R"(curl -q -sSfg --noproxy "*" --connect-timeout 30 {} {} "{}<SEGID>"; exit $?)",
+                  tls, options, url);
+  return fmt::format("PROGRAM {} (ON_SEGMENT, ENCODING 'UTF8')", QuoteLiteral(command));
+}
+
+}  // namespace
+
+std::string ReadableTableSql(const std::string& name, std::span<const Column> columns,
+                             const Feed& feed) {
+  constexpr int kAllSegments = 100000;  // By default just 64 read from one URL.
+  return fmt::format("SET gp_external_max_segs = {}; {};", kAllSegments,
+                     ExternalTableSql("READABLE", name, columns, feed));
+}
+
+std::string WritableTableSql(const std::string& name, std::span<const Column> columns,
+                             const Definition::Distribution& distribution, const Drain& drain) {
+  return fmt::format("SET writable_external_table_bufsize = '512kB'; {} {};",
+                     ExternalTableSql("WRITABLE", name, columns, drain),
+                     distribution.key.empty() ? "" : DistributionSql(distribution));
+}
+
+std::string DownloadSql(const Feed& feed) { return ProgramSql(feed, ""); }
+
+std::string UploadSql(const Drain& drain) { return ProgramSql(drain, "-H Expect: -T -"); }
+
+Statement::Statement(pg::Pool::Lease session, Sql sql, Transfer& transfer) : transfer_(transfer) {
+  rows_ = std::async(std::launch::async,
+                     [&transfer, held = std::move(session), sql = std::move(sql)]() mutable {
+                       try {
+                         const pg::Pool::Lease lease = std::move(held);
+                         if (!sql.before.empty()) lease->Execute(sql.before);
+                         const int64_t rows = lease->Query(sql.statement).affected();
+                         if (!sql.after.empty()) lease->Execute(sql.after);
+                         transfer.Close();
+                         return rows;
+                       } catch (const std::exception& error) {
+                         transfer.Fail(error.what());
+                         throw;
+                       }
+                     });
+}
+
+Statement::~Statement() {
+  if (rows_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+    transfer_.Fail("the copy was abandoned");
+  rows_.wait();
+}
+
+}  // namespace caravan::greenplum
