@@ -41,6 +41,8 @@ constexpr auto kSettings = std::to_array<Setting>({
     {0, "statement_timeout = 0"},
     {90500, "row_security = off"},  // A policy that would hide rows is then an error.
     {90600, "idle_in_transaction_session_timeout = 0"},
+    // Citus would send on the whole text that a SET came in, and run it again on each node.
+    {110000, "citus.propagate_set_commands = none"},
     {140000, "idle_session_timeout = 0"},
     {170000, "transaction_timeout = 0"},
 });

@@ -21,13 +21,18 @@ WriterPause::WriterPause(pg::Connection session, std::span<const TableName> tabl
 
 void WriterPause::Lock(std::span<const TableName> tables, Job& job) {
   constexpr auto kPatience = 10min;
-  // Under the server's deadlock_timeout, so that it is never a writer that is sent away.
-  std::string sql = "SET LOCAL citus.propagate_set_commands = local; SET LOCAL lock_timeout = 800;";
-  for (const TableName& table : tables)
-    sql += fmt::format("LOCK TABLE {} IN SHARE MODE;", table.sql());
+  std::vector<std::string> names;
+  names.reserve(tables.size());
+  for (const TableName& table : tables) names.push_back(table.sql());
+  // Under the server's deadlock_timeout, so that it is not a writer that is sent away. Unlike
+  // lock_timeout, it also ends a wait on a worker.
+  const std::vector<std::string> statements = {
+      "SET LOCAL statement_timeout = 800",
+      fmt::format("LOCK TABLE {} IN SHARE MODE", fmt::join(names, ", ")),
+      "SET LOCAL statement_timeout = 0"};
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
   for (auto rest = 100ms;; rest = std::min<std::chrono::milliseconds>(2 * rest, 10s)) {
-    const auto error = session_.Attempt(sql);
+    const auto error = session_.Attempt([&] { session_.ExecuteEach(statements); });
     if (!error) return;
     if (error->state() == "42501" || error->state() == "25006") {
       return job.Note(
@@ -36,7 +41,8 @@ void WriterPause::Lock(std::span<const TableName> tables, Job& job) {
                       "({}); that takes UPDATE, DELETE or TRUNCATE on the tables",
                       error->what()));
     }
-    if (error->state() != "55P03" && error->state() != "40P01") throw pg::ServerError(*error);
+    if (error->state() != "57014" && error->state() != "55P03" && error->state() != "40P01")
+      throw pg::ServerError(*error);
     if (std::chrono::steady_clock::now() > deadline) {
       throw Error(
           "found no moment without a long write to the tables, which a consistent export of Citus "
