@@ -103,6 +103,7 @@ def relations(db):
         for (name,) in db.rows(
             "SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
             " WHERE c.oid >= 16384 AND nspname !~ '^pg_(toast|aoseg|bitmap|catalog)'"
+            " AND c.oid NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')"
         )
     )
 

@@ -184,6 +184,7 @@ def test_patterns_schemas_and_awkward_names(caravan, db, other_db):
         (["--table", "x*"], "no table matches x*"),
         (["--table", "t", "--columns", "b"], 'there is no column "b" in public.t'),
         (["--table", "t", "--where", "b = 1"], 'column "b" does not exist'),
+        (["--table", "t", "--where", "a = 1) OR (a = 2"], "syntax error"),
     ],
 )
 def test_what_does_not_exist_is_named(caravan, db, tmp_path, arguments, message):

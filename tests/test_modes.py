@@ -126,6 +126,13 @@ def test_tables_with_foreign_keys_load_together(caravan, db, other_db, how):
     assert contents(other_db, "child") == (["(5,1)"] if "replace" in how else ["(5,1)", "(6,2)"])
 
 
+def test_a_partition_is_not_recreated_outside_its_table(caravan, db):
+    db.run("CREATE TABLE p (id int) PARTITION BY LIST (id); CREATE TABLE t PARTITION OF p DEFAULT")
+    assert "part of another table" in load(caravan, db, "id\n1\n", "recreate", code=1).stderr
+    load(caravan, db, "id\n1\n", "replace")
+    assert contents(db, "p") == ["(1)"]
+
+
 def test_replace_leaves_inheritance_children_alone(caravan, t):
     t.run("CREATE TABLE child () INHERITS (t); INSERT INTO child VALUES (9, 'z')")
     load(caravan, t, "id,v\n3,c\n", "replace")

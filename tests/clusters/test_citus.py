@@ -262,7 +262,7 @@ def test_an_interrupted_load(caravan, citus, db, citus_db, mode, fault):
     worker = citus.on_workers(citus_db)[0]
     loading = wait_until(lambda: caravan_sessions(worker, "query LIKE 'COPY%'"))
     if fault == "worker killed":
-        worker.run("SELECT pg_terminate_backend(%s)", [loading[0]])
+        worker.run("SELECT pg_terminate_backend(%s::int)", [loading[0]])
     else:
         copy.send_signal(signal.SIGINT if fault == "ctrl-c" else signal.SIGKILL)
     assert copy.wait() != 0

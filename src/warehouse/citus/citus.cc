@@ -25,13 +25,36 @@ std::string WhyUnsharded(const Definition* definition) {
   return definition->is_replicated() ? "it is a reference table" : "the table is not distributed";
 }
 
-postgres::Placement Hashed(const std::string& key, const std::string& colocate_with, int shards) {
-  return {.distribute = [=](pg::Connection& session, const TableName& table) {
+using Distribute = decltype(postgres::Placement::distribute);
+
+Distribute ByHash(const std::string& key, const std::string& colocate_with, int shards) {
+  return [=](pg::Connection& session, const TableName& table) {
     session.Execute(shards > 0 ? fmt::format("SET citus.shard_count = {}", shards)
                                : "RESET citus.shard_count");
     session.Query("SELECT create_distributed_table($1, $2, colocate_with => $3)",
                   {table.sql(), key, colocate_with});
-  }};
+  };
+}
+
+void Replicate(pg::Connection& session, const TableName& table) {
+  session.Query("SELECT create_reference_table($1)", {table.sql()});
+}
+
+/// Takes away what Citus cannot distribute.
+void Simplify(const Table& table, Definition& definition) {
+  for (const Column& column : table.columns) {
+    if (column.type != "bigint") postgres::MakeSerial(definition, column.name);
+  }
+  auto& members = definition.members;
+  const auto deeper = std::ranges::find_if(
+      members, [](const Definition::Member& member) { return member.parent > 0; });
+  const auto dropped = definition.is_replicated() ? members.begin() + 1 : deeper;
+  if (members.front().partition_key.empty() || dropped == members.end()) return;
+  definition.left_behind.emplace_back(
+      definition.is_replicated() ? "partitions" : "partitions below the first level");
+  members.erase(dropped, members.end());
+  for (Definition::Member& member : std::span(members).subspan(definition.is_replicated() ? 0 : 1))
+    member.partition_key.clear();
 }
 
 /// The staging table can sit beside the target only if the join has their distribution column.
@@ -46,6 +69,7 @@ bool StagesBeside(const Table& target, const std::vector<std::string>& key) {
 Citus::Citus(pg::Connection connection, const warehouse::Access& access, Job& job)
     : Postgres(std::move(connection), access, job), workers_(address(), job) {
   mutable_dialect().read_layouts = ReadLayouts;
+  mutable_dialect().read_sizes = ReadSizes;
 }
 
 postgres::Placement Citus::Place(Table& table, Definition& definition,
@@ -70,9 +94,7 @@ postgres::Placement Citus::Place(Table& table, Definition& definition,
   postgres::Placement placement = PlaceOnHeap(definition, options);
   if (options.reference || (key.empty() && definition.is_replicated())) {
     distribution = {Distribution::Kind::kReplicated};
-    placement.distribute = [](pg::Connection& session, const TableName& name) {
-      session.Query("SELECT create_reference_table($1)", {name.sql()});
-    };
+    placement.distribute = Replicate;
   } else if (key.empty()) {
     distribution = {};
     job().Note(fmt::format(
@@ -86,14 +108,18 @@ postgres::Placement Citus::Place(Table& table, Definition& definition,
                                   "AND current_setting('server_encoding') = 'UTF8'")[0]
                               .Bool(0);
     distribution = {Distribution::Kind::kHashed, {column}, shards, routable};
-    placement.distribute = Hashed(column, neighbour, shards).distribute;
+    placement.distribute = ByHash(column, neighbour, shards);
   }
+  if (placement.distribute) Simplify(table, definition);
   return placement;
 }
 
 postgres::Placement Citus::PlaceStaging(const Table& target, const std::vector<std::string>& key) {
-  if (!StagesBeside(target, key)) return {};
-  return Hashed(target.definition->distribution.key.front(), target.name.sql(), 0);
+  const Distribution& distribution = target.definition->distribution;
+  if (distribution.kind == Distribution::Kind::kNone) return {};
+  return {.distribute = StagesBeside(target, key)
+                            ? ByHash(distribution.key.front(), target.name.sql(), 0)
+                            : Replicate};
 }
 
 std::string Citus::BuilderSettings() const { return ""; }

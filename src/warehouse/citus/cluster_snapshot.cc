@@ -47,7 +47,7 @@ void WriterPause::Lock(std::span<const TableName> tables, Job& job) {
       throw Error(
           "found no moment without a long write to the tables, which a consistent export of Citus "
           "needs",
-          "try again when that write has ended");
+          "try again when that write, or a shard move, has ended");
     }
     job.Sleep(rest);
   }

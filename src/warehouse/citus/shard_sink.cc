@@ -25,12 +25,13 @@ class ShardSink final : public Sink {
   [[nodiscard]] std::string label() const override { return load_.label; }
 
   void Start() override {
-    // A move or a split takes this lock too. It would leave behind the rows that are on their way.
+    // A move or a split would leave behind the rows that are on their way. Releases differ in the
+    // lock that those take, and this one keeps out all of them.
     guard_ = load_.pool->Acquire();
     guard_->Execute(fmt::format(
-        "BEGIN; SET LOCAL lock_timeout = '5min'; LOCK TABLE {} IN SHARE UPDATE EXCLUSIVE MODE",
+        "BEGIN; SET LOCAL lock_timeout = '5min'; LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE",
         load_.relation.sql()));
-    shards_ = ReadShards(*guard_, {&load_.relation, 1}).at(load_.relation);
+    shards_ = FindShards();
   }
 
   std::unique_ptr<Writer> OpenWriter() override {
@@ -57,12 +58,19 @@ class ShardSink final : public Sink {
   }
 
   Staged Finish() override {
+    if (FindShards() != shards_)
+      throw Error(fmt::format("a shard of {} was moved while it was loaded", load_.label),
+                  "run the copy again");
     RequireRightShards();
     guard_->Execute("COMMIT");
     return {.rows = stored_, .rejected = rejected_};
   }
 
  private:
+  std::vector<Shard> FindShards() {
+    return ReadShards(*guard_, {&load_.relation, 1}).at(load_.relation);
+  }
+
   void Copy(Sessions& sessions, const Shard& shard, std::string_view rows, pg::CopyFormat format) {
     auto found = sessions.find(shard.node);
     if (found == sessions.end()) {

@@ -37,13 +37,12 @@ Shards ReadShards(pg::Connection& session, std::span<const TableName> tables) {
 
 void ReadLayouts(pg::Connection& session, std::span<postgres::Draft> drafts) {
   using Distribution = Definition::Distribution;
-  std::map<int64_t, std::pair<Distribution, int64_t>> layouts;
+  std::map<int64_t, Distribution> layouts;
   for (const auto row : session.Query(R"(
       SELECT logicalrelid::oid, partmethod, repmodel, attname, shards,
              placements = shards AND current_setting('server_encoding') = 'UTF8'
-               AND coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = attcollation), true),
-             CASE WHEN relkind = 'r' AND placements = shards THEN citus_table_size(logicalrelid) END
-      FROM pg_dist_partition d JOIN pg_class c ON c.oid = logicalrelid
+               AND coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = attcollation), true)
+      FROM pg_dist_partition d
       LEFT JOIN pg_attribute ON attrelid = logicalrelid
                             AND attname = column_to_column_name(logicalrelid, partkey),
       LATERAL (SELECT count(DISTINCT shardid) AS shards, count(*) AS placements
@@ -58,18 +57,19 @@ void ReadLayouts(pg::Connection& session, std::span<postgres::Draft> drafts) {
     } else if (row.Text(2) == "t") {
       distribution.kind = Distribution::Kind::kReplicated;
     }
-    layouts[row.Int(0)] = {distribution, row.Int(6)};
+    layouts[row.Int(0)] = distribution;
   }
-  for (const postgres::Draft& draft : drafts) {
-    Definition& definition = *draft.definition;
-    for (Definition::Member& member : definition.members) {
-      const auto layout = layouts.find(member.oid);
-      if (layout == layouts.end()) continue;
-      if (member.oid == definition.oid) definition.distribution = layout->second.first;
-      member.bytes = layout->second.second;
-      member.pages = 0;  // The coordinator's relation is a shell.
-    }
-  }
+  for (const postgres::Draft& draft : drafts)
+    draft.definition->distribution = layouts[draft.definition->oid];
+}
+
+void ReadSizes(pg::Connection& session, std::span<postgres::Draft> drafts) {
+  postgres::SetSizes(session.Query(R"(
+      SELECT c.oid, citus_table_size(c.oid)
+      FROM pg_catalog.pg_dist_partition JOIN pg_catalog.pg_class c ON c.oid = logicalrelid
+      WHERE c.oid = ANY($1::oid[]) AND relkind = 'r' AND partmethod = 'h')",
+                                   {postgres::MemberOids(drafts)}),
+                     drafts);
 }
 
 const std::string& Workers::Obstacle() {

@@ -34,8 +34,9 @@ using Shards = std::map<TableName, std::vector<Shard>>;
 /// The shards of these tables, and of their partitions.
 Shards ReadShards(pg::Connection& session, std::span<const TableName> tables);
 
-/// Adds each table's distribution, and its size on the workers.
+/// For postgres::Dialect.
 void ReadLayouts(pg::Connection& session, std::span<postgres::Draft> drafts);
+void ReadSizes(pg::Connection& session, std::span<postgres::Draft> drafts);
 
 /// Reaches the workers as the user reaches the coordinator.
 class Workers {

@@ -33,6 +33,7 @@ postgres::Placement Greenplum::Place(Table& table, Definition& definition,
   AdaptStorage(definition, !options.with.empty());
   if (dialect().version < 120000) {
     for (Column& column : table.columns) {
+      postgres::MakeSerial(definition, column.name);
       if (!std::exchange(column.generated, false)) continue;
       definition.rules[column.name].expression.clear();
       definition.left_behind.push_back(fmt::format("how {} is generated", Excerpt(column.name)));
@@ -161,8 +162,11 @@ std::unique_ptr<warehouse::TableSource> Greenplum::OpenScan(postgres::Scan scan)
     need.prefers_coordinator = "the coordinator must order or finish the rows";
   }
   const Route route = routes_.Choose(need);
+  if (scan.sorted && (route.name != kCoordinator || scan.query.empty())) {
+    job().Note("any ORDER BY holds only for a --query as it stands, through the coordinator");
+  }
   if (route.name == kCoordinator) return std::make_unique<postgres::CopySource>(scan, route, job());
-  if (scan.sorted) job().Note("segments send their rows side by side, so any order is lost");
+
   return OpenSegmentSource(std::move(scan), route, routes_.endpoint(), job());
 }
 

@@ -15,7 +15,6 @@ struct Layout {
   Distribution distribution;
   std::string kind_of_storage;  // As options. Greenplum 6 has them among the others.
   bool is_external = false;
-  int64_t bytes = 0;
 };
 
 std::map<uint32_t, Layout> ReadRelations(pg::Connection& session, const Cluster& cluster,
@@ -47,15 +46,6 @@ std::map<uint32_t, Layout> ReadRelations(pg::Connection& session, const Cluster&
         distribution.key.empty() ? Distribution::Kind::kRandom : Distribution::Kind::kHashed;
     if (row.Text(1) == "r") distribution.kind = Distribution::Kind::kReplicated;
   }
-  // One trip to the segments for all the tables. Each has the same OID everywhere.
-  for (const auto row : session.Query(R"(
-      SELECT oid, sum(pg_relation_size(oid)
-                      + CASE reltoastrelid WHEN 0 THEN 0 ELSE pg_relation_size(reltoastrelid) END)
-      FROM gp_dist_random('pg_class') WHERE oid = ANY($1::oid[]) AND relkind IN ('r', 'm')
-      GROUP BY oid)",
-                                      {oids})) {
-    layouts[static_cast<uint32_t>(row.Int(0))].bytes = row.Int(1);
-  }
   return layouts;
 }
 
@@ -76,8 +66,6 @@ void ReadEncodings(pg::Connection& session, std::span<postgres::Draft> drafts,
 
 void ReadLayouts(const Cluster& cluster, pg::Connection& session,
                  std::span<postgres::Draft> drafts) {
-  // Compressed storage hides how much there is to move.
-  constexpr int kUsualCompression = 4;
   const std::string oids = postgres::MemberOids(drafts);
   auto layouts = ReadRelations(session, cluster, oids);
   for (const postgres::Draft& draft : drafts) {
@@ -89,8 +77,6 @@ void ReadLayouts(const Cluster& cluster, pg::Connection& session,
       member.storage = layout.kind_of_storage.empty()
                            ? member.storage
                            : layout.kind_of_storage + Clause(", {}", member.storage);
-      member.bytes = layout.bytes *
-                     (member.storage.find("compress") == std::string::npos ? 1 : kUsualCompression);
       if (layout.is_external) member.kind = 'f';
       // During an expansion, each partition moves to the new segments in its turn.
       if (layout.distribution.parts != distribution.parts ||
@@ -100,6 +86,18 @@ void ReadLayouts(const Cluster& cluster, pg::Connection& session,
   }
   ReadEncodings(session, drafts, oids);
   if (cluster.has_classic_partitions) ReadClassicPartitions(session, drafts);
+}
+
+/// One trip to the segments for all the tables, each of which has the same OID everywhere.
+void ReadSizes(pg::Connection& session, std::span<postgres::Draft> drafts) {
+  // Compressed storage hides how much there is to move; a quarter is usual.
+  postgres::SetSizes(session.Query(R"(
+      SELECT oid, sum(pg_relation_size(oid) * CASE WHEN reloptions::text ~ 'compress' THEN 4 ELSE 1 END
+                      + CASE reltoastrelid WHEN 0 THEN 0 ELSE pg_relation_size(reltoastrelid) END)
+      FROM gp_dist_random('pg_catalog.pg_class') WHERE oid = ANY($1::oid[]) AND relkind IN ('r', 'm')
+      GROUP BY oid)",
+                                   {postgres::MemberOids(drafts)}),
+                     drafts);
 }
 
 }  // namespace
@@ -135,6 +133,7 @@ void AdaptDialect(const Cluster& cluster, postgres::Dialect& dialect) {
     dialect.is_partition = "c.oid IN (SELECT parchildrelid FROM pg_catalog.pg_partition_rule)";
     dialect.is_stored = "relstorage <> 'x'";
   }
+  dialect.read_sizes = ReadSizes;
   dialect.read_layouts = [cluster](pg::Connection& session, std::span<postgres::Draft> drafts) {
     ReadLayouts(cluster, session, drafts);
   };

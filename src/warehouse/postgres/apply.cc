@@ -20,115 +20,154 @@ std::string JoinEach(const std::vector<std::string>& names, std::string_view pat
   return fmt::to_string(fmt::join(pieces, separator));
 }
 
-void RefuseRepeatedKeys(pg::Connection& session, const ChangeSet& changes, const TableName& staging,
-                        const Table& target) {
-  const std::string key = QuoteNames(changes.key);
-  const auto repeated = session.Query(fmt::format(
-      "SELECT ROW({0})::text, count(*) FROM {1} GROUP BY {0} HAVING count(*) > 1 LIMIT 1", key,
-      staging.sql()));
-  if (repeated.empty()) return;
-  throw Error(
-      fmt::format("cannot merge into {}: {} rows have the same key, ({}) = {}", target.name.label(),
-                  repeated[0].Text(1), fmt::join(changes.key, ", "), repeated[0].Text(0)),
-      "keep one row for each key, or name a longer --key");
-}
-
-/// The staged rows whose keys are NULL in the same places, and how they join the target. One join
-/// with IS NOT DISTINCT FROM would do for all, but it can be neither hashed nor indexed.
-struct Group {
-  std::string members;
-  std::string match;
-};
-
-std::vector<Group> GroupByNulls(pg::Connection& session, const ChangeSet& changes,
-                                const TableName& staging) {
-  std::vector<Group> groups;
-  for (const auto row :
-       session.Query(fmt::format("SELECT DISTINCT {} FROM {}",
-                                 JoinEach(changes.key, "{0} IS NULL", ", "), staging.sql()))) {
-    Group& group = groups.emplace_back("true", "true");
-    for (int i = 0; i < std::ssize(changes.key); ++i) {
-      const std::string column = QuoteName(changes.key[i]);
-      group.members += fmt::format(" AND {}s.{} IS NULL", row.Bool(i) ? "" : "NOT ", column);
-      group.match += row.Bool(i) ? fmt::format(" AND t.{} IS NULL", column)
-                                 : fmt::format(" AND t.{0} = s.{0}", column);
+/// In its statements the staging table is s, and the target t.
+class Applier {
+ public:
+  Applier(pg::Connection& session, const ChangeSet& changes, const TableName& staging,
+          const Table& target)
+      : session_(session),
+        changes_(changes),
+        staging_(staging),
+        target_(target),
+        table_(target.definition->own_rows_sql()) {
+    for (const std::string& column : changes.columns) {
+      if (!IsInKey(column)) (IsAlwaysIdentity(column) ? fixed_ : changing_).push_back(column);
     }
   }
-  return groups;
-}
 
-/// Deleting first lets rows swap unique values. But it would lose absent values, and set off
-/// triggers and foreign keys as if the row had gone.
-bool MustUpdateInPlace(const ChangeSet& changes, const Table& target) {
-  const auto stored = std::ranges::count(target.columns, false, &Column::generated);
-  return std::ssize(changes.columns) < stored || target.definition->has_triggers ||
-         !target.definition->referrers.empty();
-}
+  void Run(int64_t rows) {
+    RefuseRepeatedKeys();
+    if (MustUpdateInPlace()) {
+      RequireAllRows(target_, Count("true"), rows);
+      for (const Group& group : GroupByNulls()) UpdateAndAdd(group);
+      return;
+    }
+    for (const auto& [members, match] : GroupByNulls()) {
+      session_.Execute(fmt::format("DELETE FROM {} t USING {} s WHERE {} AND {}", table_,
+                                   staging_.sql(), members, match));
+    }
+    RequireAllRows(target_, InsertStaged(session_, changes_.columns, staging_, target_), rows);
+  }
 
-/// No UPDATE can set a column that is GENERATED ALWAYS AS IDENTITY.
-bool IsFixed(const Table& target, const std::string& column) {
-  const auto rules = target.definition->rules.find(column);
-  return rules != target.definition->rules.end() && rules->second.identity == "ALWAYS";
-}
+ private:
+  /// The staged rows whose keys are NULL in the same places, and how they join the target. One
+  /// join with IS NOT DISTINCT FROM would do for all, but it can be neither hashed nor indexed.
+  struct Group {
+    std::string members = "true";
+    std::string match = "true";
+  };
+
+  [[nodiscard]] bool IsInKey(const std::string& column) const {
+    return std::ranges::count(changes_.key, column) > 0;
+  }
+
+  [[nodiscard]] bool IsAlwaysIdentity(const std::string& column) const {
+    const auto rules = target_.definition->rules.find(column);
+    return rules != target_.definition->rules.end() && rules->second.identity == "ALWAYS";
+  }
+
+  /// Deleting first lets rows swap unique values. But it would lose absent values, and set off
+  /// triggers and foreign keys as if the row had gone.
+  [[nodiscard]] bool MustUpdateInPlace() const {
+    const auto stored = std::ranges::count(target_.columns, false, &Column::generated);
+    return std::ssize(changes_.columns) < stored || target_.definition->has_triggers ||
+           !target_.definition->referrers.empty();
+  }
+
+  int64_t Count(const std::string& condition) {
+    const std::string sql =
+        fmt::format("SELECT count(*) FROM {} s WHERE {}", staging_.sql(), condition);
+    return session_.Query(sql)[0].Int(0);
+  }
+
+  void RefuseRepeatedKeys() {
+    const auto repeated = session_.Query(fmt::format(
+        "SELECT ROW({0})::text, count(*) FROM {1} GROUP BY {0} HAVING count(*) > 1 LIMIT 1",
+        QuoteNames(changes_.key), staging_.sql()));
+    if (repeated.empty()) return;
+    throw Error(fmt::format("cannot merge into {}: {} rows have the same key, ({}) = {}",
+                            target_.name.label(), repeated[0].Text(1),
+                            fmt::join(changes_.key, ", "), repeated[0].Text(0)),
+                "keep one row for each key, or name a longer --key");
+  }
+
+  std::vector<Group> GroupByNulls() {
+    std::vector<Group> groups;
+    const std::string nulls = JoinEach(changes_.key, "{0} IS NULL", ", ");
+    for (const auto row :
+         session_.Query(fmt::format("SELECT DISTINCT {} FROM {}", nulls, staging_.sql()))) {
+      Group& group = groups.emplace_back();
+      for (int i = 0; i < std::ssize(changes_.key); ++i) {
+        const std::string column = QuoteName(changes_.key[i]);
+        group.members += fmt::format(" AND {}s.{} IS NULL", row.Bool(i) ? "" : "NOT ", column);
+        group.match += row.Bool(i) ? fmt::format(" AND t.{} IS NULL", column)
+                                   : fmt::format(" AND t.{0} = s.{0}", column);
+      }
+    }
+    return groups;
+  }
+
+  void UpdateAndAdd(const Group& group) {
+    const std::string joined =
+        fmt::format("{} s WHERE {} AND {}", staging_.sql(), group.members, group.match);
+    RefuseNewIdentities(joined);
+    int64_t written = 0;
+    if (!changing_.empty()) {
+      const std::string updates = JoinEach(changing_, "{0} = s.{0}", ", ");
+      written = session_.Execute(fmt::format("UPDATE {} t SET {} FROM {}", table_, updates, joined))
+                    .affected();
+    }
+    // A cluster can look a row up in place only by its distribution key. Otherwise it is given the
+    // matches as a result of their own.
+    const bool in_place =
+        std::ranges::all_of(target_.definition->distribution.key,
+                            [this](const auto& column) { return IsInKey(column); });
+    const std::string known =
+        in_place ? table_
+                 : fmt::format("(SELECT {} FROM {} t, {} OFFSET 0)",
+                               JoinEach(changes_.key, "t.{0}", ", "), table_, joined);
+    const std::string is_new = fmt::format("{} AND NOT EXISTS (SELECT 1 FROM {} t WHERE {})",
+                                           group.members, known, group.match);
+    written += InsertStaged(session_, changes_.columns, staging_, target_, is_new);
+    if (!changing_.empty()) RequireAllRows(target_, written, Count(group.members));
+  }
+
+  void RefuseNewIdentities(const std::string& joined) {
+    if (fixed_.empty()) return;
+    const std::string differs = JoinEach(fixed_, "t.{0} <> s.{0}", " OR ");
+    if (session_
+            .Query(fmt::format("SELECT 1 FROM {} t, {} AND ({}) LIMIT 1", table_, joined, differs))
+            .empty())
+      return;
+    throw Error(fmt::format("the merge would change {} of {}, which is GENERATED ALWAYS",
+                            QuoteNames(fixed_), target_.name.label()),
+                "leave it out with --columns");
+  }
+
+  pg::Connection& session_;
+  const ChangeSet& changes_;
+  const TableName& staging_;
+  const Table& target_;
+  std::string table_;
+  std::vector<std::string> changing_;
+  std::vector<std::string> fixed_;  // No UPDATE can set these.
+};
 
 }  // namespace
 
 void Apply(pg::Connection& session, const ChangeSet& changes, const TableName& staging,
            int64_t rows, const Table& target) {
-  RefuseRepeatedKeys(session, changes, staging, target);
-  const std::string table = target.definition->own_rows_sql();
-  const std::vector<Group> groups = GroupByNulls(session, changes, staging);
-  const auto count = [&](const std::string& condition) {
-    return session
-        .Query(fmt::format("SELECT count(*) FROM {} s WHERE {}", staging.sql(), condition))[0]
-        .Int(0);
-  };
-
-  if (!MustUpdateInPlace(changes, target)) {
-    for (const auto& [members, match] : groups) {
-      session.Execute(fmt::format("DELETE FROM {} t USING {} s WHERE {} AND {}", table,
-                                  staging.sql(), members, match));
-    }
-    return RequireAllRows(target, InsertStaged(session, changes.columns, staging, target), rows);
-  }
-  RequireAllRows(target, count("true"), rows);
-  std::vector<std::string> fixed;
-  std::vector<std::string> changing;
-  for (const std::string& column : changes.columns) {
-    if (std::ranges::count(changes.key, column) == 0)
-      (IsFixed(target, column) ? fixed : changing).push_back(column);
-  }
-  const std::string updates = JoinEach(changing, "{0} = s.{0}", ", ");
-  for (const auto& [members, match] : groups) {
-    if (!fixed.empty() &&
-        count(fmt::format("{} AND EXISTS (SELECT 1 FROM {} t WHERE {} AND ({}))", members, table,
-                          match, JoinEach(fixed, "t.{0} <> s.{0}", " OR "))) > 0) {
-      throw Error(fmt::format("the merge would change {} of {}, which is GENERATED ALWAYS",
-                              QuoteNames(fixed), target.name.label()),
-                  "leave it out with --columns");
-    }
-    const int64_t updated =
-        updates.empty() ? 0
-                        : session
-                              .Execute(fmt::format("UPDATE {} t SET {} FROM {} s WHERE {} AND {}",
-                                                   table, updates, staging.sql(), members, match))
-                              .affected();
-    const std::string is_new =
-        fmt::format("{} AND NOT EXISTS (SELECT 1 FROM {} t WHERE {})", members, table, match);
-    const int64_t added = InsertStaged(session, changes.columns, staging, target, is_new);
-    if (!updates.empty()) RequireAllRows(target, updated + added, count(members));
-  }
+  Applier(session, changes, staging, target).Run(rows);
 }
 
 int64_t InsertStaged(pg::Connection& session, const std::vector<std::string>& columns,
                      const TableName& staging, const Table& target, const std::string& condition) {
   const bool has_identity = std::ranges::any_of(
       target.definition->rules, [](const auto& entry) { return !entry.second.identity.empty(); });
-  return session
-      .Execute(fmt::format("INSERT INTO {0} ({1}) {2} SELECT {1} FROM {3} s WHERE {4}",
-                           target.name.sql(), QuoteNames(columns),
-                           has_identity ? "OVERRIDING SYSTEM VALUE" : "", staging.sql(), condition))
-      .affected();
+  const std::string sql = fmt::format(
+      "INSERT INTO {0} ({1}) {2} SELECT {1} FROM {3} s WHERE {4}", target.name.sql(),
+      QuoteNames(columns), has_identity ? "OVERRIDING SYSTEM VALUE" : "", staging.sql(), condition);
+  return session.Execute(sql).affected();
 }
 
 void RequireAllRows(const Table& target, int64_t written, int64_t staged) {

@@ -157,6 +157,7 @@ class Reader {
         definition.referrers.push_back({other, what == "follower"});
       } else {
         definition.has_triggers |= what == "triggers" || what == "rules";
+        definition.has_parent |= what == "inheritance";
         definition.has_row_security |= what == "row security";
         definition.left_behind.push_back(what);
       }
@@ -205,6 +206,19 @@ std::vector<Column> ResolveTypes(pg::Connection& connection,
     columns.emplace_back(types.at({field.type_oid, field.modifier})).name = field.name;
   }
   return columns;
+}
+
+void SetSizes(const pg::Result& sizes, std::span<Draft> drafts) {
+  std::map<uint32_t, int64_t> by_oid;
+  for (const auto row : sizes) by_oid[Oid(row, 0)] = row.Int(1);
+  for (const Draft& draft : drafts) {
+    for (Definition::Member& member : draft.definition->members) {
+      const auto size = by_oid.find(member.oid);
+      if (size == by_oid.end()) continue;
+      member.bytes = size->second;
+      member.pages = 0;  // The coordinator's relation is a shell.
+    }
+  }
 }
 
 std::string MemberOids(std::span<const Draft> drafts) {

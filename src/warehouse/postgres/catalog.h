@@ -29,8 +29,9 @@ struct Dialect {
   std::string is_heap;
   std::string is_stored = "true";  // False for a table whose rows are outside the database.
   std::string bytes = "pg_relation_size(c.oid)";
-  /// Adds what only a cluster has: distribution, storage, the sizes on its nodes.
+  /// Add what only a cluster has: distribution and storage, and the sizes on its nodes.
   std::function<void(pg::Connection&, std::span<Draft>)> read_layouts;
+  std::function<void(pg::Connection&, std::span<Draft>)> read_sizes;
 
   static Dialect For(int version);
 
@@ -77,6 +78,9 @@ template <typename Range>
 std::string NumberArray(const Range& numbers) {
   return fmt::format("{{{}}}", fmt::join(numbers, ","));
 }
+
+/// Sets the bytes of the members that `sizes` lists by OID.
+void SetSizes(const pg::Result& sizes, std::span<Draft> drafts);
 
 /// The OIDs of all the tables' members, as such a parameter.
 std::string MemberOids(std::span<const Draft> drafts);

@@ -97,6 +97,7 @@ struct Definition {
   std::vector<UserType> types;
   std::vector<Referrer> referrers;
   std::vector<std::string> dependent_views;
+  bool has_parent = false;
   bool has_triggers = false;
   bool has_row_security = false;
   /// What the table has and a copy of it will not: "triggers", "grants".

@@ -64,7 +64,8 @@ class DatabaseDestination final : public Destination {
     try {
       ExistingTable::Apply(*session, existing_);
       Counterparts counterparts;
-      for (NewTable& table : new_tables_) table.CreateSequences(*session, counterparts);
+      for (const NewTable& table : new_tables_)
+        counterparts.insert(table.counterparts().begin(), table.counterparts().end());
       for (NewTable& table : new_tables_) table.Link(*session, counterparts);
       if (!doomed_.empty())
         session->Execute(fmt::format("DROP TABLE {}", fmt::join(doomed_, ", ")));
@@ -102,6 +103,11 @@ class DatabaseDestination final : public Destination {
     if (options_.mode == Mode::kCreate) {
       throw Error(fmt::format("table {} exists", label),
                   "choose --mode append, replace, recreate or merge");
+    }
+    if (options_.mode == Mode::kRecreate && definition.has_parent) {
+      throw Error(
+          fmt::format("cannot recreate {}, since its rows are part of another table", label),
+          kKeepIt);
     }
     if (options_.mode == Mode::kRecreate && !definition.dependent_views.empty()) {
       throw Error(fmt::format("cannot recreate {}, since views depend on it: {}", label,

@@ -30,7 +30,6 @@ NewTable::NewTable(Table table, const warehouse::LoadOptions& options, Postgres&
                    HiddenNames& names)
     : table_(std::move(table)), warehouse_(warehouse), names_(names) {
   if (table_.definition) source_ = *table_.definition;
-  if (table_.definition) source_name_ = source_.root().name;
   if (source_.members.empty()) source_.members.push_back({.name = table_.name});
   std::erase_if(source_.rules, [&](const auto& entry) {
     return std::ranges::count(table_.columns, entry.first, &Column::name) == 0;
@@ -54,6 +53,7 @@ NewTable::NewTable(Table table, const warehouse::LoadOptions& options, Postgres&
   table_.definition = std::make_shared<Definition>(source_);
 
   members_.push_back(names_.Hide(table_.name, true));
+  counterparts_[source_.root().name] = hidden();
   if (!source_.root().partition_key.empty()) {
     for (size_t i = 1; i < source_.members.size(); ++i)
       members_.push_back(Hide(source_.members[i].name.name));
@@ -74,6 +74,7 @@ void NewTable::Create(pg::Connection& session) {
     }
   }
   AddRules(session);
+  AddDefaults(session);
   if (placement_.distribute) placement_.distribute(session, hidden());
 
   // A type of the same name may be made of something else here.

@@ -29,16 +29,20 @@ class NewTable {
   /// Once the rows are in: keys, indexes and statistics.
   void Complete(pg::Pool& pool);
 
-  /// These two run in the publishing transaction, each for all tables in turn, because a default
-  /// or a foreign key may lead to another of them.
-  void CreateSequences(pg::Connection& session, Counterparts& counterparts);
-  void Link(pg::Connection& session, const Counterparts& counterparts);
+  [[nodiscard]] const Counterparts& counterparts() const { return counterparts_; }
+  /// In the publishing transaction: what may lead to another of the run's tables, which are `all`.
+  void Link(pg::Connection& session, const Counterparts& all);
 
  private:
   [[nodiscard]] std::vector<std::string> CreateSql(bool faithful) const;
   [[nodiscard]] std::string ColumnSql(const Column& column, bool faithful) const;
   void AddRules(pg::Connection& session);
   void AddConstraint(pg::Connection& session, const Definition::Constraint& constraint);
+  void AddDefaults(pg::Connection& session);
+  void AddSequence(pg::Connection& session, const std::string& column,
+                   const Definition::ColumnRules& rules, const Definition::Sequence& sequence);
+  void SetDefault(pg::Connection& session, const std::string& column,
+                  const std::string& expression);
   void SetPosition(pg::Connection& session, const std::string& column,
                    const Definition::Sequence& sequence, const TableName& made);
   /// A hidden name for something that is called `name` at the source.
@@ -52,7 +56,7 @@ class NewTable {
   Postgres& warehouse_;
   HiddenNames& names_;
   Definition source_;  // Just the chosen columns' rules; empty for a file.
-  TableName source_name_;
+  Counterparts counterparts_;
   Placement placement_;
   std::vector<TableName> members_;  // The hidden table and its partitions, as in `source_`.
 };

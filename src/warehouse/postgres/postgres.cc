@@ -44,13 +44,15 @@ std::vector<std::unique_ptr<warehouse::TableSource>> Postgres::OpenSources(
   const std::vector<TablePattern> excluded(choice.excluded.begin(), choice.excluded.end());
   std::set<TableName> chosen;
   for (const Relation& relation : relations) chosen.insert(relation.name);
-  for (const Draft& draft : ReadTables(snapshot->leader(), dialect_, relations)) {
+  std::vector<Draft> drafts = ReadTables(snapshot->leader(), dialect_, relations);
+  if (dialect_.read_sizes) dialect_.read_sizes(snapshot->leader(), drafts);
+  for (const Draft& draft : drafts) {
     if (draft.table.columns.empty()) {
       throw Error(fmt::format("{} has no columns", draft.table.name.label()),
                   "skip it with --exclude");
     }
     Scan scan = ScanTable(draft.table, selection, chosen, excluded, snapshot, job_);
-    if (!selection.where.empty()) snapshot->leader().Describe(scan.SelectSql(scan.parts.front()));
+
     sources.push_back(OpenScan(std::move(scan)));
   }
   return sources;
@@ -135,6 +137,15 @@ std::shared_ptr<Snapshot> Postgres::TakeSnapshot(pg::Connection leader,
 
 std::unique_ptr<warehouse::TableSource> Postgres::OpenScan(Scan scan) {
   return std::make_unique<CopySource>(scan, CopyRoute(), job_);
+}
+
+void MakeSerial(Definition& definition, const std::string& column) {
+  const auto rules = definition.rules.find(column);
+  if (rules == definition.rules.end() || rules->second.identity.empty()) return;
+  rules->second.identity.clear();
+  rules->second.expression = "nextval(''::regclass)";  // The name of the new sequence goes here.
+  definition.left_behind.push_back(
+      fmt::format("the identity of {}, which is a serial column here", Excerpt(column)));
 }
 
 std::string QuoteStorageOptions(std::string_view options) {

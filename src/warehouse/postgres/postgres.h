@@ -81,6 +81,9 @@ class Postgres : public warehouse::Warehouse {
   std::string identity_;
 };
 
+/// For a server that cannot give `column` an identity: if it has one, it gets a default instead.
+void MakeSerial(Definition& definition, const std::string& column);
+
 /// `a=1, b=x` as the user wrote it, with each value quoted. Throws Error(kUsage).
 std::string QuoteStorageOptions(std::string_view options);
 

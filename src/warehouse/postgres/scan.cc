@@ -32,6 +32,14 @@ void Explain(Scan& scan) {
                 (plan.size() > 1 && Trim(plan[1]).starts_with("Merge Key"));
 }
 
+/// Has the server read the user's condition without brackets round it. `a) OR (b` would escape
+/// from them, and match rows outside a slice's range.
+void CheckCondition(Scan scan, const std::string& where) {
+  if (where.empty()) return;
+  scan.where.clear();
+  scan.snapshot->leader().Describe(scan.SelectSql(scan.parts.front(), where));
+}
+
 }  // namespace
 
 int64_t Scan::bytes() const {
@@ -46,6 +54,7 @@ void Scan::Join() {
 }
 
 std::string Scan::SelectSql(const Part& part, const std::string& condition) const {
+  if (!query.empty()) return query;  // Greenplum ignores the ORDER BY of a subquery.
   std::vector<std::string> conditions;
   if (!condition.empty()) conditions.push_back(condition);
   if (!where.empty())
@@ -116,6 +125,7 @@ Scan ScanTable(const Table& table, const Selection& selection, const std::set<Ta
     scan.parts.clear();
     scan.Join();
   }
+  CheckCondition(scan, selection.where);
   if (definition.root().kind == 'v') Explain(scan);
   return scan;
 }
@@ -155,8 +165,10 @@ Scan ScanQuery(const Selection& selection, const Dialect& dialect,
   Scan scan{.table = table.Select(selection.columns),
             .where = selection.where,
             .parts = {{.from = fmt::format("({}\n)", query)}},
+            .query = query + '\n',
             .snapshot = std::move(snapshot)};
   Explain(scan);
+  if (!selection.columns.empty() || !selection.where.empty()) scan.query.clear();
   return scan;
 }
 

@@ -27,6 +27,7 @@ struct Scan {
   std::vector<Part> parts;  // Each row is in exactly one.
   Part whole;               // All the rows at once, given `whole_condition`.
   std::string whole_condition;
+  std::string query;    // The user's, if it gives the rows just as it stands.
   bool sorted = false;  // A query or view whose plan does not just gather the segments' rows.
   std::shared_ptr<Snapshot> snapshot;
 
