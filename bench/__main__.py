@@ -3,11 +3,11 @@
 import argparse
 import sys
 
-from bench import copy, report
+from bench import citus, copy, greenplum, report
 from bench.race import CaravanError
 
 # Each is a module with add_options(parser) and run(options).
-BENCHMARKS = {"copy": copy}
+BENCHMARKS = {"copy": copy, "greenplum": greenplum, "citus": citus}
 
 
 def main() -> None:

@@ -4,11 +4,12 @@ import argparse
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from bench import THREADS, reader, report
 from bench.datasets import DATASETS, Dataset, lineitem
@@ -41,8 +42,11 @@ class Arena:
 
     @cached_property
     def source(self) -> Database:
-        self.data.load(self.empty_source)
+        self.data.load(self.empty_source, self.create_sql())
         return self.empty_source
+
+    def create_sql(self, from_file: bool = False) -> str:
+        return self.data.create_sql(from_file)
 
     def slices(self, select_list: str = "*") -> list[str]:
         """Queries that share the source table's pages equally among the threads."""
@@ -83,6 +87,10 @@ class Arena:
         read_result = partial(reader.table_checksum, target.url, data.name, data.columns)
         return Race(contenders, self.reset, read_result, data.checksum)
 
+    def race_to_file(self, contenders: list[Contender]) -> Race:
+        read_result = partial(reader.parquet_checksum, self.output, self.data.columns)
+        return Race(contenders, self.reset, read_result, self.data.checksum, self.output)
+
     @property
     def output(self) -> Path:
         return self.folder / "output.parquet"
@@ -113,8 +121,7 @@ def export(arena: Arena) -> Race:
             python_peer("ADBC", "adbc_export", source, data.name, output),
         ],
     )
-    read_result = partial(reader.parquet_checksum, output, data.columns)
-    return Race(contenders, arena.reset, read_result, data.checksum, output)
+    return arena.race_to_file(contenders)
 
 
 def load(arena: Arena) -> Race:
@@ -158,10 +165,13 @@ def copy_table(arena: Arena) -> Race:
     return arena.race_to_table(contenders)
 
 
+A = TypeVar("A", bound=Arena)
+
+
 @dataclass(frozen=True)
-class Work:
+class Work(Generic[A]):
     title: str
-    race: Callable[[Arena], Race]
+    race: Callable[[A], Race]
     targets: list[Target]
 
 
@@ -190,9 +200,9 @@ WORK = {
 
 
 def race_all(
-    arena: Arena, options: argparse.Namespace, runs: int
-) -> Iterator[tuple[Work, dict[str, Result]]]:
-    for work in (WORK[name] for name in options.work):
+    arena: A, works: Mapping[str, Work[A]], options: argparse.Namespace, runs: int
+) -> Iterator[tuple[Work[A], dict[str, Result]]]:
+    for work in (works[name] for name in options.work):
         rows = arena.data.checksum.rows
         print(f"{work.title}: {arena.data.name}, {rows:,} rows", file=sys.stderr)
         yield work, run_race(work.race(arena), runs, options.only)
@@ -203,20 +213,25 @@ def run_alone(
 ) -> dict[str, Result]:
     """Caravan's results, by the title of the work."""
     with open_arena(server, data) as arena:
-        return {work.title: results[CARAVAN] for work, results in race_all(arena, options, runs)}
+        return {
+            work.title: results[CARAVAN] for work, results in race_all(arena, WORK, options, runs)
+        }
+
+
+def print_results(work: Work[A], data: Dataset, results: dict[str, Result]) -> list[dict[str, str]]:
+    """Returns the rows for the table of targets."""
+    title = f"{work.title}: {data.name}, {data.checksum.rows:,} rows"
+    report.print_table(title, report.result_rows(results))
+    rows = report.target_rows(results, work.targets)
+    return [{"Work": work.title, "Data": data.name} | row for row in rows]
 
 
 def measure_speed(server: Server, options: argparse.Namespace) -> None:
     verdicts = []
     for name in options.data:
         with open_arena(server, DATASETS[name](options.scale), with_peers=True) as arena:
-            for work, results in race_all(arena, options, options.runs):
-                title = f"{work.title}: {name}, {arena.data.checksum.rows:,} rows"
-                report.print_table(title, report.result_rows(results))
-                verdicts += [
-                    {"Work": work.title, "Data": name} | row
-                    for row in report.target_rows(results, work.targets)
-                ]
+            for work, results in race_all(arena, WORK, options, options.runs):
+                verdicts += print_results(work, arena.data, results)
     report.print_table("Against the targets", verdicts)
 
 
@@ -256,9 +271,13 @@ def measure_latency(server: Server, options: argparse.Namespace) -> None:
 MEASURES = {"speed": measure_speed, "memory": measure_memory, "latency": measure_latency}
 
 
+def add_choices(parser: argparse.ArgumentParser, **options: list[str]) -> None:
+    for name, all in options.items():
+        parser.add_argument(f"--{name}", nargs="+", choices=all, default=all, help="default: all")
+
+
 def add_options(parser: argparse.ArgumentParser) -> None:
-    for option, names in [("--measure", [*MEASURES]), ("--work", [*WORK]), ("--data", [*DATASETS])]:
-        parser.add_argument(option, nargs="+", choices=names, default=names, help="default: all")
+    add_choices(parser, measure=[*MEASURES], work=[*WORK], data=[*DATASETS])
 
 
 def run(options: argparse.Namespace) -> None:

@@ -68,11 +68,11 @@ class Dataset:
     def checksum(self) -> Checksum:
         return reader.parquet_checksum(self.parquet, self.columns)
 
-    def load(self, database: Database) -> None:
+    def load(self, database: Database, create_sql: str) -> None:
         """Makes the table, frozen and analysed as one that has been there a while."""
         with self.csv.open() as rows:
             copy = f"COPY {self.name} FROM STDIN (FORMAT csv, HEADER)"
-            steps = [self.create_sql(), copy, f"VACUUM FREEZE ANALYZE {self.name}"]
+            steps = [create_sql, copy, f"VACUUM FREEZE ANALYZE {self.name}"]
             psql = ["psql", "-Xq", "-vON_ERROR_STOP=1", database.url]
             subprocess.run([*psql, *(f"--command={sql}" for sql in steps)], stdin=rows, check=True)
 

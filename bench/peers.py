@@ -3,20 +3,26 @@
 Each imports only what it needs, and does so before its clock starts.
 """
 
+import os
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import ModuleType
 
 from bench import THREADS, ZSTD_LEVEL
 
+PARQUET_OPTIONS = f"FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL {ZSTD_LEVEL}"
+
 
 @contextmanager
 def timed() -> Iterator[None]:
-    wall, cpu = time.perf_counter(), time.process_time()
+    """The CPU time includes that of the children that end meanwhile."""
+    wall, cpu = time.perf_counter(), sum(os.times()[:4])
     yield
-    print(time.perf_counter() - wall, time.process_time() - cpu)
+    print(time.perf_counter() - wall, sum(os.times()[:4]) - cpu)
 
 
 def import_parquet() -> ModuleType:
@@ -81,14 +87,57 @@ def run_duckdb(url: str, statement: str) -> None:
 def duckdb_export(url: str, table: str, path: str) -> None:
     from bench.reader import literal
 
-    options = f"FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL {ZSTD_LEVEL}"
-    run_duckdb(url, f"COPY pg.{table} TO {literal(path)} ({options})")
+    run_duckdb(url, f"COPY pg.{table} TO {literal(path)} ({PARQUET_OPTIONS})")
 
 
 def duckdb_load(path: str, url: str, table: str) -> None:
     from bench.reader import literal
 
     run_duckdb(url, f"CREATE TABLE pg.{table} AS FROM read_parquet({literal(path)})")
+
+
+def duckdb_fill(path: str, url: str, table: str, before: str, after: str) -> None:
+    """Loads a table that the server's own SQL makes and finishes."""
+    from bench.reader import literal
+
+    on_server = "CALL postgres_execute('pg', {}); CALL pg_clear_cache();".format
+    insert = f"INSERT INTO pg.{table} FROM read_parquet({literal(path)});"
+    run_duckdb(url, on_server(literal(before)) + insert + (after and on_server(literal(after))))
+
+
+def with_gpfdist(url: str, folder: str, options: str, before: str, sql: str, after: str) -> None:
+    """Runs `sql`, in which GPFDIST stands for the address of a stock gpfdist that serves `folder`.
+
+    `before` and `after` are for DuckDB. gpfdist is up before the clock starts.
+    """
+    import socket
+
+    from bench import reader
+    from harness.postgres import HOST, Database, free_port, wait_until
+
+    home, port = Path(os.environ["GPHOME"]), free_port()
+    command = [f"{home}/bin/gpfdist", "-b", HOST, "-p", str(port), "-d", folder, *options.split()]
+
+    def is_listening() -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, port)) == 0
+
+    libraries = {"LD_LIBRARY_PATH": str(home / "lib")}
+    with (
+        reader.connect() as duckdb,
+        subprocess.Popen(command, env=libraries, stdout=subprocess.DEVNULL) as gpfdist,
+    ):
+        try:
+            duckdb.execute("SET preserve_insertion_order = false")
+            wait_until(is_listening, "gpfdist")
+            with timed():
+                duckdb.execute(before)
+                Database(url).run(sql.replace("GPFDIST", f"gpfdist://{HOST}:{port}"))
+                duckdb.execute(after)
+                gpfdist.kill()
+                gpfdist.wait()
+        finally:
+            gpfdist.kill()
 
 
 if __name__ == "__main__":

@@ -24,10 +24,11 @@ class Contender:
     command: Sequence[object]
     # Prints its seconds and CPU seconds, so that an interpreter's start-up is not counted.
     times_itself: bool = False
+    afterwards: Callable[[], None] | None = None  # Readies its result for the check; not timed.
 
 
-def caravan(*arguments: object) -> Contender:
-    return Contender(CARAVAN, ["caravan", *arguments])
+def caravan(*arguments: object, name: str = CARAVAN) -> Contender:
+    return Contender(name, ["caravan", *arguments])
 
 
 def python_peer(name: str, function: str, *arguments: object) -> Contender:
@@ -47,6 +48,7 @@ class Race:
     read_result: Callable[[], Checksum]  # After every run.
     expected: Checksum
     output: Path | None = None  # A file whose size is worth reporting.
+    coordinator_clock: Callable[[], float] | None = None  # Its CPU seconds so far.
 
 
 @dataclass
@@ -55,6 +57,7 @@ class Result:
 
     seconds: list[float] = field(default_factory=list)
     cpu_seconds: list[float] = field(default_factory=list)
+    coordinator_seconds: list[float] = field(default_factory=list)
     peak_mib: float = 0
     output_bytes: int | None = None
     problem: str | None = None
@@ -67,9 +70,14 @@ class Result:
     def cpu(self) -> float:
         return median(self.cpu_seconds)
 
+    @property
+    def coordinator(self) -> float:
+        return median(self.coordinator_seconds)
+
 
 def run_once(race: Race, contender: Contender, result: Result) -> None:
     race.reset()
+    coordinator_start = race.coordinator_clock() if race.coordinator_clock else 0
     with tempfile.NamedTemporaryFile("r") as report:
         launcher = [sys.executable, "-I", "-S", stopwatch.__file__, report.name]
         process = subprocess.run(
@@ -84,6 +92,8 @@ def run_once(race: Race, contender: Contender, result: Result) -> None:
             result.problem = "failed"
             return
         seconds, cpu_seconds, peak_mib = map(float, report.read().split())
+    if race.coordinator_clock:
+        result.coordinator_seconds.append(race.coordinator_clock() - coordinator_start)
     if contender.times_itself:
         seconds, cpu_seconds = map(float, process.stdout.split()[-2:])
     result.seconds.append(seconds)
@@ -91,6 +101,8 @@ def run_once(race: Race, contender: Contender, result: Result) -> None:
     result.peak_mib = max(result.peak_mib, peak_mib)
     print(f"  {contender.name}: {seconds:.2f} s, {cpu_seconds:.2f} s of CPU", file=sys.stderr)
 
+    if contender.afterwards:
+        contender.afterwards()
     if (found := race.read_result()) != race.expected:
         print(f"  expected {race.expected}, found {found}", file=sys.stderr)
         result.problem = "wrong rows"
@@ -113,6 +125,6 @@ def run_race(race: Race, runs: int, only: Sequence[str] | None = None) -> dict[s
         for contender in contenders[first:] + contenders[:first]:
             result = results[contender.name]
             run_once(race, contender, result)
-            if result.problem and contender.name == CARAVAN:
+            if result.problem and contender.name.startswith(CARAVAN):
                 raise CaravanError(f"{' '.join(map(str, contender.command))}: {result.problem}")
     return results

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import duckdb
 
 from bench import THREADS
+from harness.postgres import Database
 
 
 class Checksum(NamedTuple):
@@ -26,6 +27,11 @@ def connect() -> duckdb.DuckDBPyConnection:
     connection.execute(f"LOAD {literal(folder / 'postgres_scanner.duckdb_extension')}")
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     return connection
+
+
+def execute(statement: str) -> None:
+    with connect() as connection:
+        connection.execute(statement)
 
 
 def attach(connection: duckdb.DuckDBPyConnection, url: str) -> None:
@@ -50,4 +56,12 @@ def parquet_checksum(path: Path, columns: Mapping[str, str]) -> Checksum:
 
 
 def table_checksum(url: str, table: str, columns: Mapping[str, str]) -> Checksum:
-    return checksum(f"pg.{table}", columns, url)
+    """As a query, since DuckDB's own scan of page ranges does not work on a cluster."""
+    # DuckDB would turn a numeric without a scale into a double, and not always the nearest.
+    select_list = Database(url).value(
+        "SELECT string_agg(attname || CASE WHEN format_type(atttypid, atttypmod) = 'numeric'"
+        " THEN '::text' ELSE '' END, ', ') FROM pg_attribute"
+        " WHERE attrelid = %s::regclass AND attnum > 0",
+        [table],
+    )
+    return checksum(f"postgres_query('pg', 'SELECT {select_list} FROM {table}')", columns, url)

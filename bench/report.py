@@ -10,6 +10,8 @@ from typing import Literal
 
 from bench.race import CARAVAN, Result
 
+CLOCK_TICK = 1 / os.sysconf("SC_CLK_TCK")  # A server's CPU time comes in these steps.
+
 
 @dataclass(frozen=True)
 class Target:
@@ -18,7 +20,8 @@ class Target:
     text: str
     peers: Sequence[str]
     ratio: float
-    of: Literal["wall", "cpu"] = "wall"
+    of: Literal["wall", "cpu", "coordinator"] = "wall"
+    contender: str = CARAVAN
 
 
 def machine() -> str:
@@ -54,6 +57,8 @@ def result_rows(results: Mapping[str, Result]) -> list[dict[str, str]]:
             row["Wall, s"] = f"{result.wall:.2f}"
             row["Range"] = f"{min(result.seconds):.2f}-{max(result.seconds):.2f}"
             row["Client CPU, s"] = f"{result.cpu:.2f}"
+            if result.coordinator_seconds:
+                row["Coordinator CPU, s"] = f"{result.coordinator:.2f}"
             row["Peak, MiB"] = f"{result.peak_mib:.0f}"
         if result.output_bytes is not None:
             row["File, MB"] = f"{result.output_bytes / 1e6:.1f}"
@@ -65,9 +70,10 @@ def target_rows(results: Mapping[str, Result], targets: Sequence[Target]) -> lis
     """Leaves out a target unless all of its peers ran."""
     rows = []
     for target in targets:
-        if all(peer in results and results[peer].seconds for peer in target.peers):
+        names = [target.contender, *target.peers]
+        if all(name in results and results[name].seconds for name in names):
             best = min(getattr(results[peer], target.of) for peer in target.peers)
-            ratio = best / getattr(results[CARAVAN], target.of)
+            ratio = best / max(getattr(results[target.contender], target.of), CLOCK_TICK)
             rows.append(
                 {
                     "Target": target.text,
