@@ -3,8 +3,10 @@
 import re
 import subprocess
 
-from samples import columns_of, contents, relations
+from samples import columns_of, contents, create_numbers, relations
 from test_export import PARTITIONED
+
+from harness.postgres import wait_until
 
 SHOP = """
     CREATE SCHEMA shop;
@@ -52,6 +54,14 @@ def test_a_database_arrives_as_pg_dump_sees_it(caravan, any_db, other_db):
     assert other_db.rows(add) == [(20, 502)]
     assert other_db.value("INSERT INTO shop.customers (email) VALUES ('c') RETURNING id") == 3
     assert other_db.value("SELECT count(*) FROM pg_stats WHERE tablename = 'customers'") == 2
+
+
+def test_a_new_table_has_statistics_and_autovacuum_will_still_refine_them(caravan, db, other_db):
+    create_numbers(db, 5000)
+    caravan("copy", db, other_db)
+    assert other_db.value("SELECT count(*) FROM pg_stats WHERE tablename = 'numbers'") == 3
+    pending = "SELECT n_mod_since_analyze = 5000 OR autoanalyze_count > 0 FROM pg_stat_user_tables"
+    wait_until(lambda: other_db.value(pending))
 
 
 def test_recreating_gives_the_same_names_again(caravan, db, other_db):

@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cstdlib>
 #include <span>
 
 #include "cli/commands.h"
@@ -37,6 +38,8 @@ void AllowManyFiles() {
 }  // namespace
 
 int RunProgram(int argc, char** argv) {
+  // Arrow's usual allocator keeps some 50 MiB more resident, and is no faster here.
+  setenv("ARROW_DEFAULT_MEMORY_POOL", "jemalloc", 0);
   BlockSignals();
   AllowManyFiles();
   Console console;

@@ -43,6 +43,11 @@ void RequireSense(const CopyRequest& request) {
   }
 }
 
+/// Rows take more room in a table than in a file, and a stream of unknown length may be any size.
+int64_t LikelyTableBytes(int64_t file_bytes) {
+  return file_bytes == 0 ? std::numeric_limits<int64_t>::max() : 4 * file_bytes;
+}
+
 /// Where one end is a cluster, its route is the one worth knowing.
 Route RouteOf(const Transfer& transfer) {
   const Route from = transfer.source->route();
@@ -104,9 +109,7 @@ class Copier {
     source = casts_.Apply(std::move(source), job_);
     Table& target = targets_.emplace_back(source->table());
     target.name = request_.TargetName(name);
-    // A stream of unknown length may be any size.
-    target.weight =
-        source->weight() == 0 && !from_ ? std::numeric_limits<int64_t>::max() : source->weight();
+    target.weight = from_ ? source->weight() : LikelyTableBytes(source->weight());
     if (to_ && target.name.name.empty()) {
       throw Error(ErrorKind::kUsage, "the target table has no name", "give it one with --into");
     }

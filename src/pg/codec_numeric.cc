@@ -3,6 +3,8 @@
 
 #include <arrow/type.h>
 
+#include <utility>
+
 #include "pg/codec_templates.h"
 #include "pg/digits.h"
 
@@ -59,6 +61,33 @@ std::optional<uint16_t> SpecialSign(std::string_view text) {
   return std::nullopt;
 }
 
+/// The usual number, short and with no exponent, which is read in one pass.
+struct Plain {
+  static constexpr int kLongest = 19;
+
+  uint64_t digits = 0;
+  int places = 0;
+  bool negative = false;
+
+  static std::optional<Plain> Parse(std::string_view text) {
+    Plain plain{.negative = text.starts_with('-')};
+    if (plain.negative) text.remove_prefix(1);
+    if (text.empty() || text.size() > kLongest || text == ".") return std::nullopt;
+    const char* point = nullptr;
+    for (const char& c : text) {
+      if (IsDigit(c)) {
+        plain.digits = plain.digits * 10 + (c - '0');
+      } else if (c != '.' || std::exchange(point, &c) != nullptr) {
+        return std::nullopt;
+      }
+    }
+    if (point != nullptr) plain.places = static_cast<int>(&text.back() - point);
+    return plain;
+  }
+
+  [[nodiscard]] Int128 value() const { return negative ? -Int128{digits} : Int128{digits}; }
+};
+
 /// numeric(p,s) with up to 38 digits, as decimal128.
 struct DecimalRules {
   using Value = Int128;
@@ -76,7 +105,11 @@ struct DecimalRules {
   }
 
   Verdict Parse(std::string_view text, Int128& value) const {
-    if (ParsePlain(text, value)) return Holds(value) ? Verdict::kOk : Verdict::kOutOfRange;
+    if (const auto plain = Plain::Parse(text);
+        plain && plain->places <= scale && scale <= Plain::kLongest) {
+      value = plain->value() * static_cast<Int128>(kPowersOfTen[scale - plain->places]);
+      return Holds(value) ? Verdict::kOk : Verdict::kOutOfRange;
+    }
     const auto number = Digits::Parse(text);
     if (!number) {
       const auto sign = SpecialSign(text);
@@ -86,28 +119,6 @@ struct DecimalRules {
     const Verdict verdict = number->Fits(precision, scale);
     if (verdict == Verdict::kOk) value = number->Scaled(scale);
     return verdict;
-  }
-
-  /// The usual case in one pass: short, with no exponent and no more places than the scale.
-  bool ParsePlain(std::string_view text, Int128& value) const {
-    const bool negative = text.starts_with('-');
-    if (negative) text.remove_prefix(1);
-    if (text.empty() || text.size() > 19 || scale > 19 || text == ".") return false;
-    uint64_t digits = 0;
-    int64_t places = -1;
-    for (const char& c : text) {
-      if (IsDigit(c)) {
-        digits = digits * 10 + (c - '0');
-      } else if (c == '.' && places < 0) {
-        places = &text.back() - &c;
-      } else {
-        return false;
-      }
-    }
-    if (places > scale) return false;
-    value = static_cast<Int128>(digits * kPowersOfTen[scale - std::max<int64_t>(places, 0)]);
-    if (negative) value = -value;
-    return true;
   }
 
   bool Decode(Cell binary, Int128& value) const {
@@ -166,6 +177,7 @@ class WideNumeric final : public TranscodingCodec {
   static constexpr int kMostPlaces = 16383;
 
   [[nodiscard]] Verdict Judge(Cell text) const override {
+    if (!modifiers_.first && Plain::Parse(text)) return Verdict::kOk;
     if (const auto number = Digits::Parse(Trim(text))) {
       if (number->written_scale() > kMostPlaces) return Verdict::kOutOfRange;
       if (modifiers_.first) return number->Fits(*modifiers_.first, modifiers_.second.value_or(0));
@@ -198,6 +210,11 @@ class WideNumeric final : public TranscodingCodec {
   }
 
   void AddBinary(Cell text, Cells& cells) const override {
+    if (const auto plain = Plain::Parse(text)) {
+      const DecimalRules rules{kMaxDecimalDigits, plain->places};
+      return cells.Commit(
+          rules.Encode(plain->value(), cells.Reserve(DecimalRules::kLongestBinary)));
+    }
     const auto number = Digits::Parse(Trim(text));
     if (!number) {
       const Header special{.sign = SpecialSign(Trim(text)).value_or(kNaN)};

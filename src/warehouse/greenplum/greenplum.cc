@@ -31,6 +31,7 @@ postgres::Placement Greenplum::Place(Table& table, Definition& definition,
   }
   Distribute(table, definition, options);
   AdaptStorage(definition, !options.with.empty());
+  definition.on_greenplum = true;
   if (dialect().version < 120000) {
     for (Column& column : table.columns) {
       postgres::MakeSerial(definition, column.name);

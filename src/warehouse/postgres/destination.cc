@@ -77,8 +77,7 @@ class DatabaseDestination final : public Destination {
     }
     published_ = true;
     try {
-      for (const ExistingTable* table : existing_)
-        session->Execute("ANALYZE " + table->target().name.sql());
+      for (const ExistingTable* table : existing_) table->Analyze(*session);
     } catch (const Error& error) {
       warehouse_.job().Note(fmt::format("the rows are in, but ANALYZE failed: {}", error.what()));
     }

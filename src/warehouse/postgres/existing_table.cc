@@ -245,4 +245,15 @@ void ExistingTable::AdvanceSequences(pg::Connection& session) const {
   }
 }
 
+void ExistingTable::Analyze(pg::Connection& session) const {
+  const std::string table = target_.name.sql();
+  const int64_t known =
+      session
+          .Query("SELECT reltuples::bigint FROM pg_catalog.pg_class WHERE oid = $1::regclass",
+                 {table})[0]
+          .Int(0);
+  if (options_.mode == Mode::kReplace || staged_rows_ >= known / 100)
+    session.Execute("ANALYZE " + table);
+}
+
 }  // namespace caravan::postgres

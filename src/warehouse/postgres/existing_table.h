@@ -33,6 +33,9 @@ class ExistingTable {
   /// Moves the staged rows of `all` into their targets, in an order that suits their foreign keys.
   static void Apply(pg::Connection& session, std::span<ExistingTable* const> all);
 
+  /// After the commit. Left out if the load was too small a part of the table to matter.
+  void Analyze(pg::Connection& session) const;
+
  private:
   void MatchColumns(const Table& rows);
   void ChooseKey(const Table& rows);

@@ -24,6 +24,20 @@ bool IsCheckedOnArrival(const Definition::Constraint& constraint) {
   return constraint.kind == Kind::kCheck && !constraint.sql.ends_with("NOT VALID");
 }
 
+void Analyze(pg::Connection& session, const TableName& relation, const Table& table) {
+  // A full sample of a wide table can take longer than its load. A tenth will do until autovacuum
+  // takes the full one, as it still will after an ANALYZE of named columns.
+  const Definition& definition = *table.definition;
+  const bool is_followed_up =
+      !definition.on_greenplum && !definition.is_partitioned() &&
+      definition.root().storage.find("autovacuum") == std::string::npos &&
+      session.Query("SELECT current_setting('autovacuum')::bool")[0].Bool(0);
+  if (!is_followed_up) return session.ExecuteEach({"ANALYZE " + relation.sql()});
+  session.ExecuteEach(
+      {"SET LOCAL default_statistics_target = 10",
+       fmt::format("ANALYZE {} ({})", relation.sql(), QuoteNames(table.column_names()))});
+}
+
 }  // namespace
 
 NewTable::NewTable(Table table, const warehouse::LoadOptions& options, Postgres& warehouse,
@@ -142,7 +156,7 @@ void NewTable::Complete(pg::Pool& pool) {
   }
   RunSideBySide(indexes.size(), warehouse_.job(),
                 [&](size_t i) { AddConstraint(*pool.Acquire(), *indexes[i]); });
-  pool.Acquire()->Execute("ANALYZE " + hidden().sql());
+  Analyze(*pool.Acquire(), hidden(), table_);
 }
 
 void NewTable::AddConstraint(pg::Connection& session, const Definition::Constraint& constraint) {

@@ -107,6 +107,7 @@ Placement Postgres::PlaceOnHeap(Definition& definition, const warehouse::LoadOpt
     definition.classic_partitions.clear();
     for (Definition::Member& member : definition.members) member.storage.clear();
     for (auto& [column, rules] : definition.rules) rules.encoding.clear();
+    definition.on_greenplum = false;
   }
   return {.with = QuoteStorageOptions(options.with)};
 }
