@@ -18,27 +18,29 @@ struct Date {
   int64_t day;
 };
 
-int64_t DaysBeforeYear(int64_t year_of_cycle) {
-  return year_of_cycle * 365 + year_of_cycle / 4 - year_of_cycle / 100;
-}
-int64_t DaysBeforeMonth(int64_t months_after_march) { return (153 * months_after_march + 2) / 5; }
+// Within a cycle everything fits in 32 bits, which divide faster.
+uint32_t DaysBeforeYear(uint32_t year) { return year * 365 + year / 4 - year / 100; }
+uint32_t DaysBeforeMonth(uint32_t months_after_march) { return (153 * months_after_march + 2) / 5; }
 
 int64_t DaysOf(const Date& date) {
-  const int64_t year = date.year - (date.month <= 2 ? 1 : 0);
+  const bool early = date.month <= 2;
+  const int64_t year = date.year - (early ? 1 : 0);
   const int64_t cycle = FloorDivide(year, 400);
-  return cycle * kDaysPerCycle + DaysBeforeYear(year - cycle * 400) +
-         DaysBeforeMonth((date.month + 9) % 12) + date.day - 1 - kDaysFromYearZeroTo1970;
+  return cycle * kDaysPerCycle + DaysBeforeYear(static_cast<uint32_t>(year - cycle * 400)) +
+         DaysBeforeMonth(static_cast<uint32_t>(date.month + (early ? 9 : -3))) + date.day - 1 -
+         kDaysFromYearZeroTo1970;
 }
 
 Date DateOf(int64_t days) {
   days += kDaysFromYearZeroTo1970;
   const int64_t cycle = FloorDivide(days, kDaysPerCycle);
-  days -= cycle * kDaysPerCycle;
-  const int64_t year = (days - days / 1460 + days / 36524 - days / 146096) / 365;
-  days -= DaysBeforeYear(year);
-  const int64_t month = (5 * days + 2) / 153;
-  return {cycle * 400 + year + (month >= 10 ? 1 : 0), (month + 2) % 12 + 1,
-          days - DaysBeforeMonth(month) + 1};
+  auto day = static_cast<uint32_t>(days - cycle * kDaysPerCycle);
+  const uint32_t year = (day - day / 1460 + day / 36524 - day / 146096) / 365;
+  day -= DaysBeforeYear(year);
+  const uint32_t month = (5 * day + 2) / 153;
+  const bool early = month >= 10;
+  return {cycle * 400 + year + (early ? 1 : 0), early ? month - 9 : month + 3,
+          day - DaysBeforeMonth(month) + 1};
 }
 
 bool Exists(const Date& date) {
@@ -62,6 +64,24 @@ bool TakeNumber(std::string_view& text, size_t fewest, size_t most, int64_t& num
   }
   text.remove_prefix(length);
   return length >= fewest;
+}
+
+bool TakeDate(std::string_view& text, Date& date) {
+  // Nearly every date has its digits in the same places.
+  if (text.size() >= 10 && text[4] == '-' && text[7] == '-') {
+    bool digits = true;
+    const auto two = [&](size_t at) {
+      digits = digits & IsDigit(text[at]) & IsDigit(text[at + 1]);
+      return (text[at] - '0') * 10 + (text[at + 1] - '0');
+    };
+    date = {two(0) * 100 + two(2), two(5), two(8)};
+    if (digits) {
+      text.remove_prefix(10);
+      return true;
+    }
+  }
+  return TakeNumber(text, 4, 12, date.year) && Take(text, "-") &&
+         TakeNumber(text, 1, 2, date.month) && Take(text, "-") && TakeNumber(text, 1, 2, date.day);
 }
 
 void TakeFraction(std::string_view& text, Clock& clock) {
@@ -89,9 +109,14 @@ std::optional<int32_t> ParseOffset(std::string_view text) {
 }
 
 char* WriteTwo(int64_t number, char* out) {
-  *out++ = static_cast<char>('0' + number / 10);
-  *out++ = static_cast<char>('0' + number % 10);
-  return out;
+  static constexpr auto kPairs = [] {
+    std::array<std::array<char, 2>, 100> pairs{};
+    for (int i = 0; i < 100; ++i)
+      pairs[i] = {static_cast<char>('0' + i / 10), static_cast<char>('0' + i % 10)};
+    return pairs;
+  }();
+  std::memcpy(out, &kPairs[number], 2);
+  return out + 2;
 }
 
 char* WriteWithoutEra(const Date& date, char* out) {
@@ -126,11 +151,7 @@ std::optional<Clock> ParseClock(std::string_view text) {
 
 std::optional<Moment> ParseMoment(std::string_view text) {
   Date date{};
-  if (!TakeNumber(text, 4, 12, date.year) || date.year == 0 || !Take(text, "-") ||
-      !TakeNumber(text, 1, 2, date.month) || !Take(text, "-") ||
-      !TakeNumber(text, 1, 2, date.day)) {
-    return std::nullopt;
-  }
+  if (!TakeDate(text, date) || date.year == 0) return std::nullopt;
   if (text.ends_with(" BC")) {
     text.remove_suffix(3);
     date.year = 1 - date.year;

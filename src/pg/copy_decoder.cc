@@ -11,7 +11,7 @@ namespace caravan::pg {
 namespace {
 
 /// The next tab, newline or backslash, eight bytes at a time. The text ends in a newline.
-char* FindSpecial(char* at, const char* end) {
+[[gnu::always_inline]] inline char* FindSpecial(char* at, const char* end) {
   constexpr uint64_t kOnes = 0x0101010101010101;
   for (; end - at >= 8; at += 8) {
     uint64_t word = 0;
