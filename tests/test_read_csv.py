@@ -95,7 +95,8 @@ def test_the_header_is_matched_loosely_and_in_any_order(load, db):
         ("+4930123", "text"),
         ("f|f", "text"),
         ("192.168.100.200", "text"),
-        ("01/02/2024", "text"),
+        ("12E3|7", "text"),
+        ("0.5|inf|-inf|nan", "double precision"),
     ],
 )
 def test_a_new_table_gets_a_type_that_holds_each_value(load, db, cells, expected):
@@ -143,6 +144,98 @@ def test_an_ambiguous_value_stops_and_names_the_option(load, db, text, kind, opt
     assert option[0] in error
     load(text, "--mode", "append", *option)
     assert db.value("select v from t") == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "option", "expected"),
+    [
+        ("01/02/2024", ("--date-format", "%d/%m/%Y"), date(2024, 2, 1)),
+        ("1,234", ("--decimal", "."), 1234),
+        ("1,234", ("--cast", "v=text"), "1,234"),
+    ],
+)
+def test_an_ambiguous_value_stops_a_copy_into_a_new_table_too(load, db, value, option, expected):
+    text = f'n,v\n1,"{value}"\n'
+    error = load(text, code=1).stderr
+    assert f'line 2, column "v": "{value}" is ambiguous' in error
+    assert option[0] in error
+    load(text, *option)
+    assert db.value("select v from t") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        (CLEAN + "Total,,1234.75,\n", 4),
+        (CLEAN.replace("day\n", "day\n,,EUR,UTC\n"), 2),
+        (CLEAN + "id,name,price,day\n", 4),
+    ],
+    ids=["total", "units", "header again"],
+)
+def test_a_line_that_is_no_row_does_not_turn_a_new_table_into_text(load, db, text, line):
+    assert f"in.csv, line {line}, column" in load(text, code=1).stderr
+    load(text, "--rejects", "bad.jsonl", "--max-rejects", 1)
+    assert db.rows("table t") == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("name,v\na,1\nb,2\nTotal,3\n", "line 4 may be a total"),
+        ("n,v\n1,31/12/24\n", "for dates, give --date-format"),
+        ("n,v\n1,2024-01-01\n2,never\n3,2024-01-03\n", '"never" is not a date'),
+    ],
+)
+def test_what_is_loaded_despite_a_doubt_is_named_in_the_summary(load, text, note):
+    result = load(text)
+    assert note in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,Ann,2\n2,Bob,6\n",
+        "Ann;31.12.2024\nBob;1.1.2025\n",
+        "7\n8\n",
+        "x,1,,y\nz,2,5,w\n",
+        "1,NA\n2,5\n",
+    ],
+)
+def test_a_first_row_is_not_taken_for_a_header(load, db, text):
+    assert "--no-header" in load(text, code=1).stderr
+    load(text, "--no-header")
+    assert db.value("select count(*) from t") == 2
+
+
+@pytest.mark.parametrize(
+    ("header", "options"),
+    [
+        ("land,2023,2024", ()),
+        ("land,2023,2024,", ()),
+        ("land,2024-01-01,2024-02-01", ()),
+        ("land,10,50", ("--columns", "land,10,50")),
+    ],
+)
+def test_numbers_and_dates_may_name_columns(load, db, header, options):
+    load(header + "\nPeru,1,2\n", *options)
+    assert db.rows("table t") == [("Peru", 1, 2)]
+
+
+def test_two_delimiters_that_fit_equally_well_are_named(load, db):
+    text = "name;price, EUR\nx;2,5\n"
+    assert 'parted by "," or by ";"' in load(text, code=1).stderr
+    load(text, "--delimiter", ";")
+    assert db.value("select name from t") == "x"
+
+
+def test_quotes_in_a_tsv_file_may_be_text(load, db):
+    load('n\tv\n1\t"Hi" she said\n2\t"5\n3\tx"\n', name="in.tsv")
+    assert db.rows("table t") == [(1, '"Hi" she said'), (2, '"5'), (3, 'x"')]
+
+
+def test_quotes_may_be_escaped_as_spark_does(load, db):
+    load('n,v\n1,"a, \\"b\\""\n2,c\n')
+    assert db.rows("table t") == [(1, 'a, "b"'), (2, "c")]
 
 
 @pytest.mark.parametrize(

@@ -121,3 +121,19 @@ def test_a_silent_standard_input_can_be_interrupted(caravan, tmp_path):
     process.send_signal(signal.SIGINT)
     assert process.wait(timeout=60) != 0
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("log", ["_delta_log", ".hoodie", "_spark_metadata"])
+def test_a_folder_with_a_log_is_not_read_as_loose_files(caravan, tmp_path, log):
+    (tmp_path / "d" / log).mkdir(parents=True)
+    (tmp_path / "d/deleted.csv").write_text("a\n1\n")
+    assert "only its log tells which files count" in caravan("copy", "d", "-", code=1).stderr
+    assert caravan("copy", "d/**/*.csv", "-").stdout == "a\n1\n"
+
+
+@pytest.mark.parametrize("name", ["000001_0", "b.csv.bz2"])
+def test_a_file_that_seems_to_hold_rows_is_not_left_out(caravan, tmp_path, name):
+    (tmp_path / "d").mkdir()
+    for file in ("a.csv", name):
+        (tmp_path / "d" / file).write_text("a\n1\n")
+    assert f"d/{name} does not tell its format" in caravan("copy", "d", "-", code=2).stderr

@@ -4,6 +4,7 @@ import io
 import uuid
 from datetime import date, datetime
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -116,3 +117,26 @@ def test_columns_are_selected_and_ordered(caravan, tmp_path):
     caravan("copy", "in.parquet", "out.parquet", "--columns", "c,b")
     result = pq.read_table(tmp_path / "out.parquet")
     assert list(result.to_pydict().items()) == [("c", ["z"]), ("b", [{"x": 1, "y": 2}])]
+
+
+def test_parquet_intervals_are_not_taken_for_bytes(caravan, db, tmp_path):
+    values = "values (interval '14 months 3 days 1.5 seconds'), (null)"
+    duckdb.sql(f"copy (from ({values}) t(v)) to '{tmp_path}/in.parquet'")
+    caravan("copy", "in.parquet", db, "--into", "t")
+    assert db.rows("select v::text from t") == [("1 year 2 mons 3 days 00:00:01.5",), (None,)]
+
+
+def test_one_large_row_group_is_shared_out_in_order(caravan, tmp_path):
+    table = pa.table({"n": range(1_000_000)})
+    pq.write_table(table, tmp_path / "in.parquet", row_group_size=table.num_rows)
+    caravan("copy", "in.parquet", "out.parquet", "--jobs", 4, "--memory", "64MiB")
+    assert pq.read_table(tmp_path / "out.parquet")["n"] == table["n"]
+
+
+def test_a_wide_arrow_file_is_not_written_in_crumbs(caravan, tmp_path):
+    table = pa.table({f"c{i}": range(1000) for i in range(1000)})
+    (tmp_path / "in.arrow").write_bytes(arrow_bytes(table))
+    caravan("copy", "in.arrow", "out.arrow", "--jobs", 1, "--memory", "1GiB")
+    written = pa.ipc.open_file(tmp_path / "out.arrow")
+    assert written.num_record_batches == 1
+    assert written.read_all().equals(table)

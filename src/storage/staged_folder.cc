@@ -51,9 +51,9 @@ class StagedFolder final : public Staging {
         if_exists_(if_exists),
         stop_(std::move(stop)),
         workspace_(NearestFolder(target_)) {
-    const Entry entry = Inspect(target_);
-    if (entry == Entry::kNothing) return;
-    if (entry != Entry::kFolder) {
+    const Shape shape = Inspect(target_).shape;
+    if (shape == Shape::kNothing) return;
+    if (shape != Shape::kFolder) {
       throw Error(fmt::format("{} is a file, but this copy makes a folder", label_),
                   "remove it, or choose another name");
     }

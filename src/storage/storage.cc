@@ -1,21 +1,36 @@
 #include "storage/storage.h"
 
-#include <arrow/io/file.h>
-
 #include <algorithm>
+#include <cstring>
 
-#include "core/error.h"
 #include "storage/posix.h"
 #include "storage/workspace.h"
 
 namespace caravan::storage {
 
 Entry Inspect(const std::string& path) {
-  if (path == "-") return Entry::kStream;
+  if (path == "-") return {path, Shape::kStream};
   const auto status = Stat(path);
-  if (!status) return Entry::kNothing;
-  if (S_ISDIR(status->st_mode)) return Entry::kFolder;
-  return S_ISREG(status->st_mode) ? Entry::kFile : Entry::kStream;
+  if (!status) return {path, Shape::kNothing};
+  if (S_ISREG(status->st_mode)) return {path, Shape::kFile, status->st_size};
+  return {path, S_ISDIR(status->st_mode) ? Shape::kFolder : Shape::kStream};
+}
+
+std::vector<Entry> Children(const std::string& folder) {
+  std::error_code error;
+  const fs::directory_iterator children(folder.empty() ? "." : folder, error);
+  if (error) Fail("list", folder, error.value());
+  std::vector<Entry> entries;
+  for (const auto& child : children) {
+    const std::string name = child.path().filename();
+    if (name.starts_with('.')) continue;
+    entries.push_back(Inspect(folder.empty() && name != "-" ? name : child.path().string()));
+    if (entries.back().shape == Shape::kNothing) Fail("read", entries.back().path, ENOENT);
+  }
+  std::ranges::sort(entries, [](const Entry& a, const Entry& b) {
+    return strverscmp(a.path.c_str(), b.path.c_str()) < 0;
+  });
+  return entries;
 }
 
 std::vector<std::string> List(const std::string& folder) {
@@ -33,10 +48,6 @@ std::vector<std::string> List(const std::string& folder) {
   if (error) Fail("list", folder, error.value());
   std::ranges::sort(names);
   return names;
-}
-
-std::shared_ptr<arrow::io::RandomAccessFile> OpenInput(const std::string& path) {
-  return Unwrap(arrow::io::ReadableFile::Open(path), "cannot read " + path);
 }
 
 }  // namespace caravan::storage

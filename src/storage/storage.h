@@ -1,6 +1,5 @@
 #pragma once
 
-#include <arrow/io/type_fwd.h>
 #include <arrow/type_fwd.h>
 
 #include <cstdint>
@@ -12,20 +11,32 @@
 namespace caravan::storage {
 
 /// What a path leads to, through any symbolic links.
-enum class Entry : std::uint8_t {
+enum class Shape : std::uint8_t {
   kNothing,
   kFile,
   kFolder,
   kStream,  // `-`, a pipe or a device.
 };
 
+struct Entry {
+  std::string path;
+  Shape shape = Shape::kNothing;
+  int64_t size = 0;  // Of a file.
+
+  [[nodiscard]] std::string name() const { return path.substr(path.rfind('/') + 1); }
+  /// For messages about reading it.
+  [[nodiscard]] std::string label() const { return path == "-" ? "standard input" : path; }
+};
+
 Entry Inspect(const std::string& path);
+
+/// What is in a folder, hidden entries aside, with `part-2` before `part-10`. The empty path is
+/// the current folder.
+std::vector<Entry> Children(const std::string& folder);
 
 /// Everything below `folder` but staged work, as sorted relative paths. Those of folders end in
 /// `/`.
 std::vector<std::string> List(const std::string& folder);
-
-std::shared_ptr<arrow::io::RandomAccessFile> OpenInput(const std::string& path);
 
 /// A file in the making. Use from one thread at a time.
 class Output {
@@ -66,7 +77,7 @@ std::unique_ptr<Staging> StageFile(const std::string& path, IfExists if_exists);
 std::unique_ptr<Staging> StageFolder(const std::string& path, IfExists if_exists,
                                      std::stop_token stop);
 
-/// An Entry::kStream cannot be staged: its reader gets the bytes as they are written. If that
+/// A Shape::kStream cannot be staged: its reader gets the bytes as they are written. If that
 /// reader goes away, writing throws Error(kCancelled).
 std::unique_ptr<Staging> PassThrough(const std::string& path, std::stop_token stop);
 

@@ -29,17 +29,18 @@ class ArrowReader final : public FileReader {
         size_(file.entry.size) {
     const auto stop = reading.job.stop_token();
     input_ = Unwrap(arrow::io::BufferedInputStream::Create(4096, arrow::default_memory_pool(),
-                                                           OpenStream(file.entry, stop)));
+                                                           storage::OpenStream(file.entry, stop)));
     auto options = arrow::ipc::IpcReadOptions::Defaults();
     options.use_threads = false;
     if (Unwrap(input_->Peek(kFileMagic.size()), damaged_) == kFileMagic) {
-      const bool is_pipe = file.entry.type == Entry::Type::kPipe;
-      file_ = Unwrap(arrow::ipc::RecordBatchFileReader::Open(
-                         is_pipe ? Spool(*input_) : OpenSeekable(file.entry, stop), options),
-                     damaged_);
+      const bool is_pipe = file.entry.shape == storage::Shape::kStream;
+      file_ = Unwrap(
+          arrow::ipc::RecordBatchFileReader::Open(
+              is_pipe ? storage::Spool(*input_) : storage::OpenSeekable(file.entry, stop), options),
+          damaged_);
     } else {
       // Arrow takes a stream that just stops for a whole one. That has a marker at its end.
-      const auto unending = StreamOf([this](char* out, int64_t size) {
+      const auto unending = storage::StreamOf([this](char* out, int64_t size) {
         const int64_t got = Unwrap(input_->Read(size, out), damaged_);
         if (got == 0) throw Error(fmt::format("{} is cut short or not an Arrow file", place_));
         return got;

@@ -3,156 +3,52 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 
 #include "core/error.h"
+#include "files/read/csv_head.h"
 #include "files/read/csv_sniffer.h"
-#include "files/read/dates.h"
-#include "files/read/numbers.h"
 
 namespace caravan::files {
 namespace {
 
-constexpr size_t kSampleRows = 200;
-constexpr size_t kMaxTitleRows = 30;
 constexpr size_t kSniffedBytes = 256 << 10;
 
-/// A record that has more than delimiters.
-struct Row {
-  std::vector<std::string_view> fields;
-  std::string_view text;
-  int64_t line = 0;
-  size_t end = 0;     // The offset of the next record.
-  size_t filled = 0;  // How many fields are not blank.
-  size_t reach = 0;   // How many there are up to the last of those.
-  bool well_formed = true;
-  bool after_gap = false;
-};
-
-/// The first rows of a file, as one dialect reads them.
-class Head {
- public:
-  Head(const Chunk& sample, Dialect dialect) : dialect_(std::move(dialect)) {
-    CsvTokenizer tokenizer(sample, dialect_, unescaped_);
-    std::map<size_t, size_t> widths;
-    bool after_gap = false;
-    for (Record record; rows_.size() < kSampleRows && tokenizer.Next(record);) {
-      // The sample may end inside quotes.
-      if (record.fault == Record::Fault::kUnclosedQuote && !rows_.empty()) break;
-      Row row{{record.fields.begin(), record.fields.end()},
-              record.text,
-              record.line,
-              tokenizer.offset()};
-      for (size_t i = 0; i < row.fields.size(); ++i) {
-        if (Trim(row.fields[i]).empty()) continue;
-        ++row.filled;
-        row.reach = i + 1;
-      }
-      row.well_formed = record.fault == Record::Fault::kNone;
-      row.after_gap = std::exchange(after_gap, row.filled == 0 && row.well_formed);
-      if (after_gap) continue;
-      if (++widths[row.fields.size()] >= widths[width_]) width_ = row.fields.size();
-      rows_.push_back(std::move(row));
-    }
-  }
-
-  [[nodiscard]] const Dialect& dialect() const { return dialect_; }
-  [[nodiscard]] std::span<const Row> rows() const { return rows_; }
-  /// That of most rows.
-  [[nodiscard]] size_t width() const { return width_; }
-
-  [[nodiscard]] bool is_regular() const {
-    return std::ranges::all_of(
-        rows_, [&](const Row& row) { return row.well_formed && row.fields.size() == width_; });
-  }
-
- private:
-  Dialect dialect_;
-  pg::Cells unescaped_;
-  std::vector<Row> rows_;
-  size_t width_ = 0;
-};
-
-bool IsValue(std::string_view field) {
-  field = Trim(field);
-  return RespellNumber(field, '.') || RespellNumber(field, ',') ||
-         RespellDate(field, DateOrder::kUnknown) || IsAmbiguousDate(field);
-}
-
-bool NamesColumnsOf(const Table& target, const Row& row) {
-  return std::ranges::all_of(row.fields, [&](std::string_view field) {
-    return Trim(field).empty() || target.Find(field);
-  });
-}
-
-/// Whether `rows[0]` has a word where the next row has a number or a date.
-bool HeadsValues(std::span<const Row> rows) {
-  for (const Row& row : rows.subspan(1, std::min<size_t>(rows.size() - 1, 10))) {
-    for (size_t i = 0; i < std::min(rows[0].reach, row.reach); ++i) {
-      if (!IsValue(rows[0].fields[i]) && IsValue(row.fields[i])) return true;
-    }
-  }
-  return false;
-}
-
-/// A lone name such as a database gives a column; a title has capitals or spaces.
-bool IsIdentifier(std::string_view text) {
-  return text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_?") == std::string_view::npos;
-}
-
-/// Whether the rows above a full one are a title, and it is the header.
-bool IsTitled(std::span<const Row> above, std::span<const Row> table, bool usual_delimiter) {
-  const Row& header = table[0];
-  if (IsValue(header.fields[0]) || IsIdentifier(above[0].text)) return false;
-  const bool lone_cells =
-      std::ranges::all_of(above, [](const Row& row) { return row.filled == 1; });
-  if (lone_cells && HeadsValues(table)) return true;
-  if (std::ranges::any_of(header.fields, IsValue)) return false;
-  if (header.after_gap || (HeadsValues(table) && above[0].filled * 2 <= header.filled)) return true;
-  // With another delimiter, this may be one column whose values hold that character.
-  return lone_cells && (usual_delimiter || above[0].text.find(' ') != std::string_view::npos);
-}
-
-/// Which row is the header. It is the first, unless a later one is plainly it: to take data for a
-/// title would lose rows.
-size_t FindHeader(const Head& head, const std::optional<Table>& target, char usual_delimiter) {
-  const auto rows = head.rows();
-  size_t reach = 0;
-  for (const Row& row : rows) {
-    if (row.fields.size() == head.width()) reach = std::max(reach, row.reach);
-  }
-  const size_t candidates = std::min<size_t>(
-      std::ranges::find(rows, false, &Row::well_formed) - rows.begin(), kMaxTitleRows);
-  for (size_t i = 0; target && i < candidates; ++i) {
-    if (NamesColumnsOf(*target, rows[i]) && (i == 0 || rows[i].reach >= reach)) return i;
-  }
-  for (size_t i = 0; i < candidates; ++i) {
-    const Row& row = rows[i];
-    // One name may be missing, as that of an index is.
-    const bool is_full = row.reach >= reach && row.filled + 1 >= reach && row.filled > 1;
-    if (!is_full || (row.fields.size() != head.width() && row.reach != reach)) continue;
-    const bool is_usual = head.dialect().delimiter == usual_delimiter;
-    return i > 0 && IsTitled(rows.first(i), rows.subspan(i), is_usual) ? i : 0;
-  }
-  return 0;
-}
-
-Dialect FindDialect(const Chunk& sample, char usual_delimiter, const ReadOptions& options,
-                    const std::stop_token& stop) {
+Dialect FindDialect(const Chunk& sample, char usual_delimiter, const std::string& file,
+                    Reading& reading) {
+  const ReadOptions& options = reading.options;
   const auto given = options.csv.delimiter;
   const Head plain(sample, {given.value_or(usual_delimiter)});
   if (plain.rows().empty()) return plain.dialect();
   // What is RFC 4180 is read as such, whatever else a sniffer might see in its text.
   const Row& first = plain.rows().front();
-  const bool has_rival = std::ranges::any_of(std::string_view(",;|\t"), [&](char c) {
-    return c != plain.dialect().delimiter && first.text.find(c) != std::string_view::npos;
+  std::string rivals = ",;|\t";
+  std::erase_if(rivals, [&](char c) {
+    return c == plain.dialect().delimiter || first.text.find(c) == std::string_view::npos;
   });
-  const bool is_settled = given || (!has_rival && plain.width() > 1) ||
+  const bool is_settled = given || (rivals.empty() && plain.width() > 1) ||
                           (options.target && NamesColumnsOf(*options.target, first));
   if (plain.is_regular() && is_settled) return plain.dialect();
+  for (const char rival : rivals) {
+    // The sniffer would break this tie without a word.
+    const Head other(sample, {rival});
+    if (usual_delimiter == ',' && plain.is_regular() && other.is_regular() && other.width() > 1 &&
+        other.width() == plain.width()) {
+      throw Error(fmt::format("{} is ambiguous: its fields may be parted by \",\" or by {}", file,
+                              Excerpt({&rival, 1})),
+                  "say which with --delimiter");
+    }
+  }
+  if (plain.dialect().delimiter == '\t' && !std::ranges::all_of(plain.rows(), &Row::well_formed)) {
+    const Head unquoted(sample, {'\t', Dialect::kNoQuote, Dialect::kNoQuote});
+    if (unquoted.is_regular() && unquoted.width() > 1) {
+      reading.job.Note(fmt::format("{}: its quotes do not enclose fields, so they are text", file));
+      return unquoted.dialect();
+    }
+  }
 
   const size_t start = WholeRecords(sample.text.substr(0, kSniffedBytes), plain.dialect());
-  const auto sniffed = Sniff(sample.text.substr(0, start > 0 ? start : kSniffedBytes), given, stop);
+  const auto sniffed = Sniff(sample.text.substr(0, start > 0 ? start : kSniffedBytes), given,
+                             reading.job.stop_token());
   if (!sniffed) return plain.dialect();
   const Head with_usual_quotes(sample, {sniffed->delimiter});
   const Head as_sniffed(sample, *sniffed);
@@ -227,7 +123,7 @@ CsvLayout ReadLayout(TextStream& stream, const InputFile& file, Reading& reading
     throw Error(Describe(row), row.hint);
   }
 
-  CsvLayout layout{FindDialect(sample, usual_delimiter, options, reading.job.stop_token())};
+  CsvLayout layout{FindDialect(sample, usual_delimiter, label, reading)};
   Dialect& dialect = layout.dialect;
   layout.delimiter_is_sniffed =
       dialect.delimiter != options.csv.delimiter.value_or(usual_delimiter);
@@ -264,6 +160,11 @@ CsvLayout ReadLayout(TextStream& stream, const InputFile& file, Reading& reading
   if (!header.well_formed) {
     throw Error(fmt::format("{}, line {}: a quote in the header is stray or never closed", label,
                             header.line));
+  }
+  if (LacksHeader(rows, options)) {
+    throw Error(fmt::format("{}, line {}: this looks like a row, not a header: {}", label,
+                            header.line, Excerpt(header.text)),
+                "give --no-header; if it is the header, list the columns with --columns");
   }
   // Columns at the end that have neither a name nor values come from delimiters that end lines.
   layout.names = NamesIn(header, std::min(reach, header.fields.size()), dialect.quote);

@@ -24,6 +24,23 @@ bool HasItsFields(const Record& record, const CsvLayout& layout) {
                                    AllEmpty(record.fields.subspan(count)));
 }
 
+/// Whether a row starts as a spreadsheet's line of sums does.
+bool IsTotal(const Record& record) {
+  const auto first = std::ranges::find_if_not(record.fields, &pg::Cell::empty);
+  if (first == record.fields.end()) return false;
+  const std::string word = ToLower(Trim(*first));
+  return word == "total" || word == "totals" || word == "grand total" || word == "sum";
+}
+
+/// Whether the first row has only words, and some are above numbers, as a row of units has.
+bool IsUnits(std::span<const pg::Cell> first, std::span<const pg::Cell> second) {
+  int above_values = 0;
+  for (size_t i = 0; i < first.size(); ++i) {
+    above_values += static_cast<int>(!first[i].empty() && IsValue(second[i]));
+  }
+  return above_values > 1 && std::ranges::none_of(first, IsValue);
+}
+
 /// The decimal marks that some cells have beyond doubt.
 struct Marks {
   bool point = false;
@@ -127,21 +144,7 @@ class CsvReader final : public FileReader {
         head_(stream_.Sample(cut_)),
         habits_(HabitsFrom(reading.options)) {
     const CsvLayout& layout = parser_->layout;
-    sample_.resize(layout.names.size());
-    is_text_.resize(layout.names.size());
-    CsvTokenizer tokenizer(head_, layout.dialect, unescaped_);
-    for (Record record; tokenizer.Next(record);) {
-      if (record.fault != Record::Fault::kNone || !HasItsFields(record, layout)) continue;
-      if (!IsUtf8(record.text)) continue;
-      for (size_t i = 0; i < sample_.size(); ++i) {
-        const pg::Cell field = record.fields[i];
-        if (!field.empty()) {
-          sample_[i].push_back(field);
-        } else if (!pg::IsNull(field) && *field.data() == layout.dialect.quote) {
-          is_text_[i] = layout.quotes_sparingly;
-        }
-      }
-    }
+    TakeSample();
     habits_.standard =
         !layout.delimiter_is_sniffed && !layout.from_spreadsheet && layout.dialect.delimiter != ';';
     if (!layout.delimiter_is_sniffed || habits_.mark_is_given) return;
@@ -195,6 +198,42 @@ class CsvReader final : public FileReader {
   }
 
  private:
+  /// Units, a total and a repeated header have no say in the types. So they stop the copy, as they
+  /// would with an existing table, and do not turn numbers into text.
+  void TakeSample() {
+    const CsvLayout& layout = parser_->layout;
+    const size_t width = layout.names.size();
+    std::vector<pg::Cell> cells;  // Row after row.
+    int64_t total_line = 0;
+    CsvTokenizer tokenizer(head_, layout.dialect, unescaped_);
+    for (Record record; width > 0 && tokenizer.Next(record);) {
+      if (record.fault != Record::Fault::kNone || !HasItsFields(record, layout)) continue;
+      const auto fields = record.fields.first(width);
+      if (!IsUtf8(record.text) || std::ranges::all_of(fields, pg::IsNull)) continue;
+      if (width > 1 && std::ranges::equal(fields, layout.names)) continue;
+      cells.insert(cells.end(), fields.begin(), fields.end());
+      total_line = stream_.has_ended() && width > 1 && IsTotal(record) ? record.line : 0;
+    }
+    std::span<const pg::Cell> rows = cells;
+    if (rows.size() > 2 * width) {
+      if (total_line > 0) {
+        parser_->reading.job.Note(
+            fmt::format("{}: line {} may be a total and not a row", parser_->place, total_line));
+        rows = rows.first(rows.size() - width);
+      }
+      if (IsUnits(rows.first(width), rows.subspan(width))) rows = rows.subspan(width);
+    }
+    sample_.resize(width);
+    is_text_.resize(width);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (!rows[i].empty()) {
+        sample_[i % width].push_back(rows[i]);
+      } else if (!pg::IsNull(rows[i]) && *rows[i].data() == layout.dialect.quote) {
+        is_text_[i % width] = layout.quotes_sparingly;
+      }
+    }
+  }
+
   TextStream stream_;
   std::shared_ptr<CsvParser> parser_;
   Cutter cut_;

@@ -14,6 +14,8 @@
 namespace caravan::files {
 
 struct Dialect {
+  static constexpr char kNoQuote = '\xff';  // It is never in UTF-8.
+
   char delimiter = ',';
   char quote = '"';
   char escape = '"';    // What precedes a quote inside quotes.

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <ctime>
+#include <span>
 
 #include "core/error.h"
 #include "core/names.h"
@@ -13,77 +13,43 @@
 namespace caravan::files {
 namespace {
 
-/// A run of digits, or a month's name.
-struct Part {
-  int value = 0;
-  int digits = 0;
-};
+constexpr std::array kDayFirst = {"%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"};
+constexpr std::array kMonthFirst = {"%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y"};
+constexpr std::array kUnmistakable = {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d",  "%Y-%b-%d",
+                                      "%d %b %Y", "%d-%b-%Y", "%d/%b/%Y",  "%d. %b %Y",
+                                      "%b %d %Y", "%b-%d-%Y", "%b %d, %Y", "%d %b, %Y"};
+constexpr std::array kCompact = {"%Y%m%d"};
 
-struct SpelledDate {
-  std::array<Part, 3> parts;
-  char separator = 0;
-  std::string_view rest;
-};
-
-std::optional<Part> TakeNumber(std::string_view& text) {
-  Part part;
-  for (; !text.empty() && text[0] >= '0' && text[0] <= '9'; text.remove_prefix(1)) {
-    if (++part.digits > 8) return std::nullopt;
-    part.value = part.value * 10 + (text[0] - '0');
-  }
-  if (part.digits == 0) return std::nullopt;
-  return part;
+size_t LeadingDigits(std::string_view text) {
+  return std::min(text.find_first_not_of("0123456789"), text.size());
 }
 
-std::optional<Part> TakePart(std::string_view& text) {
-  static constexpr auto kMonths = std::to_array<std::string_view>(
-      {"january", "february", "march", "april", "may", "june", "july", "august", "september",
-       "october", "november", "december"});
-  const size_t letters =
-      std::ranges::find_if_not(text, [](unsigned char c) { return std::isalpha(c) != 0; }) -
-      text.begin();
-  if (letters < 3) return TakeNumber(text);
-  const std::string word = ToLower(text.substr(0, letters));
-  text.remove_prefix(letters);
-  for (int month = 1; month <= 12; ++month) {
-    if (kMonths[month - 1].starts_with(word)) return Part{month, 0};
-  }
-  return std::nullopt;
-}
-
-std::optional<SpelledDate> Split(std::string_view text) {
-  SpelledDate date;
-  for (size_t i = 0; i < 3; ++i) {
-    if (i > 0) {
-      const size_t gap = text.find_first_not_of("./-, ");
-      if (gap == 0 || gap > 2) return std::nullopt;
-      date.separator = text[0];
-      text.remove_prefix(gap);
-    }
-    const auto part = TakePart(text);
-    if (!part) return std::nullopt;
-    if (i == 0 && part->digits == 8) {
-      const int n = part->value;
-      return SpelledDate{{{{n / 10000, 4}, {n / 100 % 100, 2}, {n % 100, 2}}}, '-', text};
-    }
-    date.parts[i] = *part;
-  }
-  date.rest = text;
-  const bool has_name = date.parts[0].digits == 0 || date.parts[1].digits == 0;
-  if (!has_name && (date.separator == ' ' || date.separator == ',')) return std::nullopt;
-  return date;
+/// What is left of `text` after a date in that format.
+std::optional<std::string_view> Scan(const std::string& text, const char* format, std::tm& parts) {
+  const char* rest = strptime(text.c_str(), format, &parts);
+  // %Y also takes the 24 of 31/12/24.
+  if (rest == nullptr || parts.tm_year + 1900 < 1000) return std::nullopt;
+  return std::string_view(text).substr(rest - text.c_str());
 }
 
 /// The day in ISO 8601, with the time that `rest` holds, if any.
-std::optional<std::string> Join(int year, int month, int day, std::string_view rest) {
-  if (month > 12 || day > 31) return std::nullopt;
-  std::string iso = fmt::format("{:04}-{:02}-{:02}", year, month, day);
+std::optional<std::string> Join(const std::tm& day, std::string_view rest) {
+  std::string iso =
+      fmt::format("{:04}-{:02}-{:02}", day.tm_year + 1900, day.tm_mon + 1, day.tm_mday);
   if (rest.empty()) return iso;
   const size_t gap = rest.find_first_not_of("T, ");
   if (gap == 0 || gap > 2) return std::nullopt;
   const auto time = RespellTime(rest.substr(gap));
   if (!time) return std::nullopt;
   return iso + ' ' + *time;
+}
+
+std::optional<std::string> ByAny(const std::string& text, std::span<const char* const> formats) {
+  for (const char* format : formats) {
+    std::tm day{};
+    if (const auto rest = Scan(text, format, day)) return Join(day, *rest);
+  }
+  return std::nullopt;
 }
 
 bool Uses(const std::string& format, std::string_view conversions) {
@@ -105,24 +71,16 @@ DateOrder OrderShownBy(std::string_view text) {
 }
 
 std::optional<std::string> RespellDate(std::string_view text, DateOrder order) {
-  const auto date = Split(text);
-  if (!date) return std::nullopt;
-  const auto [first, second, third] = date->parts;
-  if (first.digits == 4 && second.digits <= 2 && (third.digits == 1 || third.digits == 2)) {
-    return Join(first.value, second.value, third.value, date->rest);
-  }
-  if (third.digits != 4 || first.digits > 2 || second.digits > 2) return std::nullopt;
-  if (first.digits == 0 && second.digits == 0) return std::nullopt;
-  if (first.digits == 0) {
-    order = DateOrder::kMonthFirst;
-  } else if (second.digits == 0) {
-    order = DateOrder::kDayFirst;
-  } else if (order == DateOrder::kUnknown && date->separator != '.' &&
-             first.value != second.value) {
-    return std::nullopt;
-  }
-  return order == DateOrder::kMonthFirst ? Join(third.value, first.value, second.value, date->rest)
-                                         : Join(third.value, second.value, first.value, date->rest);
+  constexpr size_t kLongest = 64;
+  if (text.size() > kLongest) return std::nullopt;
+  const std::string date(text);
+  if (LeadingDigits(text) == 8) return ByAny(date, kCompact);
+  auto iso = ByAny(date, order == DateOrder::kMonthFirst ? kMonthFirst : kDayFirst);
+  if (!iso) return ByAny(date, kUnmistakable);
+  // Those who write dots put the day first.
+  const bool is_clear = order != DateOrder::kUnknown || text[LeadingDigits(text)] == '.' ||
+                        iso == ByAny(date, kMonthFirst);
+  return is_clear ? iso : std::nullopt;
 }
 
 bool IsAmbiguousDate(std::string_view text) {
@@ -135,10 +93,9 @@ std::optional<std::string> RespellDate(std::string_view text, const std::string&
   const std::string known = format.substr(0, format.find(".%f"));
   const std::string terminated(text);
   std::tm parts{};
-  const char* end = strptime(terminated.c_str(), known.c_str(), &parts);
-  const int year = parts.tm_year + 1900;
-  if (end == nullptr || year < 1000) return std::nullopt;  // %Y also takes the 24 of 31/12/24.
-  std::string rest(text.substr(end - terminated.c_str()));
+  const auto unread = Scan(terminated, known.c_str(), parts);
+  if (!unread) return std::nullopt;
+  std::string rest(*unread);
   if (Uses(known, "z")) {
     const auto minutes = std::abs(parts.tm_gmtoff) / 60;
     rest.insert(0, fmt::format("{}{:02}:{:02}", parts.tm_gmtoff < 0 ? '-' : '+', minutes / 60,
@@ -147,7 +104,7 @@ std::optional<std::string> RespellDate(std::string_view text, const std::string&
   if (Uses(known, "HIklTRr")) {
     rest.insert(0, fmt::format(" {}:{:02}:{:02}", parts.tm_hour, parts.tm_min, parts.tm_sec));
   }
-  return Join(year, parts.tm_mon + 1, parts.tm_mday, rest);
+  return Join(parts, rest);
 }
 
 std::optional<std::string> RespellTime(std::string_view text) {
@@ -155,14 +112,15 @@ std::optional<std::string> RespellTime(std::string_view text) {
   size_t count = 0;
   for (; count < 3 && (count == 0 || text.starts_with(':')); ++count) {
     if (count > 0) text.remove_prefix(1);
-    const auto part = TakeNumber(text);
-    if (!part || part->digits > 2 || (count > 0 && part->digits < 2)) return std::nullopt;
-    clock[count] = part->value;
+    const size_t digits = LeadingDigits(text);
+    if (digits != 2 && (digits != 1 || count > 0)) return std::nullopt;
+    clock[count] = std::stoi(std::string(text.substr(0, digits)));
+    text.remove_prefix(digits);
   }
   if (count < 2) return std::nullopt;
   std::string fraction;
   if (count == 3 && (text.starts_with('.') || text.starts_with(','))) {
-    const size_t end = std::min(text.find_first_not_of("0123456789", 1), text.size());
+    const size_t end = 1 + LeadingDigits(text.substr(1));
     fraction = fmt::format(".{}", text.substr(1, end - 1));
     text.remove_prefix(end);
   }

@@ -8,6 +8,17 @@
 
 namespace caravan::files {
 
+void Reading::HandOver(const Batch& batch, const std::map<int64_t, BadRow>& bad,
+                       const BatchHandler& handle) {
+  if (bad.empty()) return handle(batch);
+  for (const auto& [row, fault] : bad) Reject(fault);
+  std::vector<int64_t> kept;
+  for (int64_t row = 0; row < batch.rows; ++row) {
+    if (!bad.contains(row)) kept.push_back(row);
+  }
+  if (!kept.empty()) handle(batch.Take(kept));
+}
+
 std::vector<size_t> ReadPlan::Locate(const std::vector<std::string>& names,
                                      const std::string& file) const {
   const auto differs = [&](std::string_view has, const std::string& column, std::string_view rest) {

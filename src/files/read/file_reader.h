@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,6 +29,9 @@ struct Reading {
     job.Reject(row);
     ++rejected;
   }
+  /// Rejects the `bad` rows of a batch, by index, and hands over the others if there are any.
+  void HandOver(const Batch& batch, const std::map<int64_t, BadRow>& bad,
+                const BatchHandler& handle);
 };
 
 /// Bounds of a column's values in one part of a table, as text. Unset where they are not known.
@@ -45,6 +49,7 @@ struct ReadPlan {
   std::vector<bool> guessed;   // For each of them: nothing but a sample speaks for its type.
   std::vector<size_t> wanted;  // Indices into `stored`, in the order of a batch's arrays.
   Pruner pruner;               // May be null.
+  size_t files = 1;
 
   /// Where each wanted column is among a file's own. Throws unless it has just the stored ones.
   [[nodiscard]] std::vector<size_t> Locate(const std::vector<std::string>& names,

@@ -76,7 +76,7 @@ const Partition* FindPartition(const InputFile& file, const std::string& key) {
 }  // namespace
 
 FileSetSource::FileSetSource(const FileSet& files, ReadOptions options, Job& job)
-    : label_(Entry{files.path}.label()),
+    : label_(storage::Entry{files.path}.label()),
       reading_{std::move(options), job},
       files_(ListFiles(files.path, reading_.options.kind, job)),
       pipes_(files_.size()) {
@@ -106,7 +106,7 @@ std::optional<Table> FileSetSource::DescribeFiles() {
     } else if (!table.columns.empty()) {
       Include(stored, table, files_[i]);
     }
-    if (files_[i].entry.type == Entry::Type::kPipe) pipes_[i] = std::move(reader);
+    if (files_[i].entry.shape == storage::Shape::kStream) pipes_[i] = std::move(reader);
   }
   const ReadOptions& options = reading_.options;
   const auto add = [&](const std::string& name) {
@@ -191,6 +191,7 @@ int64_t FileSetSource::weight() const {
 
 void FileSetSource::Start() {
   started_ = true;
+  plan_.files = files_.size();
   for (const Column& column : plan_.stored.columns) {
     plan_.guessed.push_back(std::ranges::count(guessed_, column.name) > 0);
   }
@@ -218,7 +219,7 @@ std::optional<Slice> FileSetSource::NextSlice() {
     }
     auto slice = reader_->NextSlice();
     if (!slice) continue;
-    return Slice{file.entry.type == Entry::Type::kPipe ? 0 : slice->weight,
+    return Slice{file.entry.shape == storage::Shape::kStream ? 0 : slice->weight,
                  [this, &file, read = std::move(slice->read)](const BatchHandler& handle) {
                    read([&](const Batch& batch) { handle(Complete(batch, file)); });
                  }};

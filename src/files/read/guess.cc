@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <functional>
 
 #include "core/error.h"
@@ -39,15 +40,25 @@ bool Holds(std::string_view type, const Values& values) {
   return pg::Type(type).FromText(values).invalid.empty();
 }
 
-bool RespellAs(std::string_view type, Values& values, const Habits& habits, pg::Cells& room) {
+std::vector<BadCell> RespellAs(std::string_view type, Values& values, const Habits& habits,
+                               pg::Cells& room) {
   std::vector<BadCell> bad;
   TextColumn(Typed(type), false, values, habits).Respell(values, room, bad);
-  return bad.empty();
+  return bad;
 }
 
 bool IsAnyNumber(pg::Cell value) {
   return ShapeOf(value) || IsNonFinite(value) || RespellNumber(value, '.') ||
          RespellNumber(value, ',');
+}
+
+bool IsAnyDate(pg::Cell value) {
+  return RespellDate(value, DateOrder::kDayFirst) || RespellDate(value, DateOrder::kMonthFirst);
+}
+
+bool IsAmbiguousAs(std::string_view type, Values values, const Habits& habits) {
+  pg::Cells room;
+  return any_of(RespellAs(type, values, habits, room), &BadCell::is_ambiguous);
 }
 
 /// 100,200,300 and 555 123 456 could be anything, so it takes decimals to tell.
@@ -64,7 +75,7 @@ std::optional<Column> AsNumber(Values values, const Habits& habits) {
   const bool plain = all_of(values, [](pg::Cell v) { return ShapeOf(v) || IsNonFinite(v); });
   if (!plain && habits.decimal_mark != ',' && !ShowsDecimals(values, habits)) return std::nullopt;
   pg::Cells room;
-  if (!RespellAs("numeric", values, habits, room)) return std::nullopt;
+  if (!RespellAs("numeric", values, habits, room).empty()) return std::nullopt;
 
   NumberShape widest;
   for (const pg::Cell value : values) {
@@ -76,6 +87,9 @@ std::optional<Column> AsNumber(Values values, const Habits& habits) {
     widest.has_exponent |= shape->has_exponent;
   }
   if (widest.has_exponent) {
+    // 12E3 is a code: programs write a point or a sign.
+    const auto is_bare = [](pg::Cell v) { return v.find_first_not_of("0123456789eE") > v.size(); };
+    if (!habits.literal && all_of(values, is_bare)) return std::nullopt;
     const auto fits = [](pg::Cell value) { return IsNonFinite(value) || FitsDouble(value); };
     if (all_of(values, fits)) return Typed("double precision");
     return Holds("numeric", values) ? std::optional(Typed("numeric")) : std::nullopt;
@@ -88,13 +102,11 @@ std::optional<Column> AsDate(Values values, const Habits& habits) {
   const auto is_endless = [](pg::Cell value) { return value.ends_with("infinity"); };
   std::erase_if(values, is_endless);
   if (values.empty() || values[0].size() > 64) return std::nullopt;
-  const bool plausible =
-      habits.date_format.empty() && !StartsWithIsoDate(values[0])
-          ? RespellDate(values[0], DateOrder::kUnknown) || IsAmbiguousDate(values[0])
-          : true;
+  if (habits.date_format.empty() && !StartsWithIsoDate(values[0]) && !IsAnyDate(values[0])) {
+    return std::nullopt;
+  }
   pg::Cells room;
-  if (!plausible || !RespellAs("timestamp", values, habits, room) ||
-      !all_of(values, StartsWithIsoDate)) {
+  if (!RespellAs("timestamp", values, habits, room).empty() || !all_of(values, StartsWithIsoDate)) {
     return std::nullopt;
   }
   const char* type = "timestamp";
@@ -122,8 +134,13 @@ Column Guess(const Values& values, const Habits& habits) {
     if (auto date = AsDate(values, habits)) return *date;
   }
   if (auto number = AsNumber(values, habits)) return *number;
-  if (!all_of(values, IsAnyNumber)) {
-    if (auto date = AsDate(values, habits)) return *date;
+  // An ambiguous column gets its type all the same, so that reading it stops and asks.
+  if (all_of(values, IsAnyNumber)) {
+    return IsAmbiguousAs("numeric", values, habits) ? Typed("numeric") : text;
+  }
+  if (auto date = AsDate(values, habits)) return *date;
+  if (!habits.literal && all_of(values, IsAnyDate) && IsAmbiguousAs("timestamp", values, habits)) {
+    return Typed("timestamp");
   }
   const auto is_clock = [](pg::Cell v) { return v.size() >= 8 && v[2] == ':' && v[5] == ':'; };
   return all_of(values, is_clock) && Holds("time", values) ? Typed("time") : text;
@@ -138,6 +155,8 @@ std::optional<int> ScaleOf(const arrow::DataType& type) {
 
 }  // namespace
 
+bool IsValue(std::string_view text) { return IsAnyNumber(Trim(text)) || IsAnyDate(Trim(text)); }
+
 Column GuessColumn(std::string name, std::span<const pg::Cell> sample, const Habits& habits) {
   Column column = Guess(ValuesOf(sample), habits);
   column.name = std::move(name);
@@ -146,6 +165,7 @@ Column GuessColumn(std::string name, std::span<const pg::Cell> sample, const Hab
 
 std::optional<std::string> WhyText(const std::string& name, std::span<const pg::Cell> sample,
                                    const Habits& habits) {
+  constexpr size_t kEnough = 1000;
   const Values values = ValuesOf(sample);
   const auto note = [&](auto is_culprit, std::string_view why) -> std::optional<std::string> {
     const auto culprit = std::ranges::find_if(values, is_culprit);
@@ -153,21 +173,28 @@ std::optional<std::string> WhyText(const std::string& name, std::span<const pg::
     return fmt::format("column {} is read as text, since {} {}", Excerpt(name), Excerpt(*culprit),
                        why);
   };
-  const auto is_date = [](pg::Cell value) {
-    return RespellDate(value, DateOrder::kDayFirst) || RespellDate(value, DateOrder::kMonthFirst);
+  const auto most_are = [&](auto is_such) {
+    const auto first = std::span(values).first(std::min(values.size(), kEnough));
+    return std::ranges::count_if(first, is_such) * 2 > std::ssize(first);
   };
-  const auto is_marked = [](pg::Cell value) { return !ShapeOf(value) || IsAmbiguousNumber(value); };
+  const auto has_short_year = [](pg::Cell value) {
+    return std::ranges::any_of(
+        std::array{"%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y"},
+        [&](const char* format) { return RespellDate(value, format).has_value(); });
+  };
   if (habits.literal) return std::nullopt;
-  if (all_of(values, IsAnyNumber))
-    return note(is_marked, "is ambiguous; for numbers, give --decimal");
-  if (all_of(values, is_date))
-    return note(IsAmbiguousDate, "is ambiguous; for dates, give --date-format");
-  if (std::ranges::count_if(values, [](pg::Cell value) { return ShapeOf(value).has_value(); }) *
-          2 <=
-      std::ssize(values))
-    return std::nullopt;
-  return note(std::not_fn(IsAnyNumber),
-              "is not a number as most are; if it means NULL, give --null");
+  if (all_of(values, IsAnyNumber)) {
+    return note(std::not_fn(ShapeOf), "is ambiguous; for numbers, give --decimal");
+  }
+  if (most_are(IsAnyNumber)) {
+    return note(std::not_fn(IsAnyNumber),
+                "is not a number as most are; if it means NULL, give --null");
+  }
+  if (most_are(IsAnyDate)) {
+    return note(std::not_fn(IsAnyDate), "is not a date as most are; if it means NULL, give --null");
+  }
+  if (!all_of(values, has_short_year)) return std::nullopt;
+  return note(has_short_year, "is ambiguous; for dates, give --date-format");
 }
 
 std::optional<Column> Widen(const Column& a, const Column& b) {

@@ -8,7 +8,11 @@
 #include "files/read/text_column.h"
 #include "pg/cells.h"
 
+// DuckDB's sniffer is not asked for types: it takes money for doubles, and guesses at 01/02/2024.
 namespace caravan::files {
+
+/// Whether `text` is a number or a date in some spelling.
+bool IsValue(std::string_view text);
 
 /// The narrowest of boolean, bigint, numeric, double precision, date, the timestamps, time and text
 /// that holds every cell exactly. Without any value to go by, it is text with Arrow's null type.

@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <charconv>
+#include <array>
 #include <filesystem>
 #include <ranges>
 #include <set>
@@ -16,22 +16,10 @@
 namespace caravan::files {
 namespace {
 
-constexpr const char* kWildcards = "*?[";
-constexpr std::string_view kTablesMarker = "_caravan_tables";
-constexpr std::string_view kNullPartition = "__HIVE_DEFAULT_PARTITION__";
+using storage::Entry;
+using storage::Shape;
 
-std::string PercentDecode(std::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    unsigned char byte = 0;
-    const char* digits = text.data() + i + 1;
-    const bool escaped = text[i] == '%' && i + 2 < text.size() &&
-                         std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    decoded += escaped ? static_cast<char>(byte) : text[i];
-    if (escaped) i += 2;
-  }
-  return decoded;
-}
+constexpr const char* kWildcards = "*?[";
 
 std::vector<std::string> Steps(std::string_view path) {
   std::vector<std::string> steps;
@@ -52,15 +40,33 @@ bool IsBookkeeping(const Entry& entry) {
   return name.starts_with('_') && name.find('=') == std::string::npos;
 }
 
+bool Holds(const std::string& folder, std::string_view name) {
+  return storage::Inspect(fmt::format("{}/{}", folder, name)).shape != Shape::kNothing;
+}
+
+/// Beside the rows of such a table lie deleted, replaced and uncommitted ones.
+void RequireNoLog(const std::string& folder) {
+  for (const auto& [log, kind] : {std::pair("_delta_log", "a Delta table"),
+                                  {".hoodie", "a Hudi table"},
+                                  {"_spark_metadata", "the output of a Spark stream"}}) {
+    if (!Holds(folder, log)) continue;
+    throw Error(fmt::format("{} is {}: only its log tells which files count", folder, kind),
+                fmt::format("export it with its own engine; '{}/**/*.parquet' reads every file, "
+                            "outdated ones too",
+                            folder));
+  }
+}
+
 /// Adds the files at or below `entry` that match the steps of a glob.
 void Collect(const Entry& entry, std::span<const std::string> steps, std::vector<Entry>& files) {
-  if (entry.type != Entry::Type::kFolder) {
+  if (entry.shape != Shape::kFolder) {
     if (steps.empty() || (steps.size() == 1 && steps[0] == "**")) files.push_back(entry);
     return;
   }
+  if (steps.empty()) RequireNoLog(entry.path);
   const bool any_depth = steps.empty() || steps[0] == "**";
   if (any_depth && steps.size() > 1) Collect(entry, steps.subspan(1), files);
-  for (const Entry& child : List(entry.path)) {
+  for (const Entry& child : storage::Children(entry.path)) {
     if (IsBookkeeping(child) && (any_depth || !steps[0].starts_with('_'))) continue;
     if (any_depth) {
       Collect(child, steps, files);
@@ -73,20 +79,29 @@ void Collect(const Entry& entry, std::span<const std::string> steps, std::vector
 std::vector<Partition> PartitionsOf(std::string_view relative_path) {
   std::vector<Partition> partitions;
   for (const std::string& step : Steps(relative_path.substr(0, relative_path.rfind('/') + 1))) {
-    const size_t equals = step.find('=');
-    if (equals == 0 || equals == std::string::npos) continue;
-    const std::string value = step.substr(equals + 1);
-    partitions.push_back({PercentDecode(step.substr(0, equals))});
-    if (value != kNullPartition) partitions.back().value = PercentDecode(value);
+    if (auto partition = ParsePartition(step)) partitions.push_back(std::move(*partition));
   }
   return partitions;
 }
 
 std::optional<FileKind> KindOf(const Entry& file, std::optional<FileKind> given) {
   const auto named = FileKind::OfPath(file.path);
-  if (!given) return named || file.type != Entry::Type::kPipe ? named : FileKind{Format::kCsv};
+  if (!given) return named || file.shape != Shape::kStream ? named : FileKind{Format::kCsv};
   if (named && given->wrapping == Wrapping::kNone) given->wrapping = named->wrapping;
   return given;
+}
+
+/// Whether a file of no known format seems to hold rows all the same: `000000_0`, `a.csv.bz2`.
+bool SeemsData(const Entry& file) {
+  const std::string name = ToLower(file.name());
+  if (name.find('.') == std::string::npos) return name.find_first_of("0123456789") < name.size();
+  return std::ranges::any_of(std::array{".bz2", ".xz", ".lz4", ".snappy", ".zip", ".orc", ".avro"},
+                             [&](const char* ending) { return name.ends_with(ending); });
+}
+
+[[noreturn]] void FailUnknown(const std::string& path) {
+  throw Error(ErrorKind::kUsage, fmt::format("the name of {} does not tell its format", path),
+              "give --format parquet, csv, tsv, jsonl or arrow, or pick files with a glob");
 }
 
 void RequireAlike(const InputFile& first, const InputFile& other) {
@@ -114,15 +129,16 @@ std::string FolderName(const std::string& path) {
 }  // namespace
 
 std::vector<InputFile> ListFiles(const std::string& path, std::optional<FileKind> kind, Job& job) {
-  const auto named = Stat(path);
-  const std::string root = named ? path : FixedPart(path);
+  const Entry named = storage::Inspect(path);
+  const bool exists = named.shape != Shape::kNothing;
+  const std::string root = exists ? path : FixedPart(path);
   std::vector<Entry> entries;
-  if (named) {
-    Collect(*named, {}, entries);
-  } else if (root.empty() || Stat(root)) {
-    Collect({root, Entry::Type::kFolder}, Steps(path.substr(root.size())), entries);
+  if (exists) {
+    Collect(named, {}, entries);
+  } else if (root.empty() || storage::Inspect(root).shape == Shape::kFolder) {
+    Collect({root, Shape::kFolder}, Steps(path.substr(root.size())), entries);
   }
-  if (!named && entries.empty()) FailMissing(path);
+  if (!exists && entries.empty()) FailMissing(path);
 
   std::vector<InputFile> files;
   std::vector<std::string> unknown;
@@ -133,15 +149,12 @@ std::vector<InputFile> ListFiles(const std::string& path, std::optional<FileKind
       files.push_back({entry, *found, PartitionsOf(entry.path.substr(root.size()))});
       RequireAlike(files.front(), files.back());
     } else {
+      if (SeemsData(entry)) FailUnknown(entry.path);
       unknown.push_back(entry.path);
     }
   }
   if (entries.empty()) throw Error(fmt::format("the folder {} holds no files", path));
-  if (files.empty()) {
-    throw Error(ErrorKind::kUsage,
-                fmt::format("the name of {} does not tell its format", unknown.front()),
-                "give --format parquet, csv, tsv, jsonl or arrow");
-  }
+  if (files.empty()) FailUnknown(unknown.front());
   if (!unknown.empty()) {
     job.Note(fmt::format("left out {} of no known format, such as {}",
                          unknown.size() == 1 ? "1 file" : fmt::format("{} files", unknown.size()),
@@ -151,20 +164,19 @@ std::vector<InputFile> ListFiles(const std::string& path, std::optional<FileKind
 }
 
 std::vector<FileSet> FindTables(const std::string& path, const ReadOptions& /*options*/) {
-  const auto entry = Stat(path);
-  if (!entry) {
+  const Shape shape = storage::Inspect(path).shape;
+  if (shape == Shape::kNothing) {
     if (path.find_first_of(kWildcards) == std::string::npos) FailMissing(path);
     return {{{.name = FolderName(FixedPart(path))}, path}};
   }
-  if (entry->type != Entry::Type::kFolder) return {{{.name = path == "-" ? "" : Stem(path)}, path}};
-  if (!Stat(fmt::format("{}/{}", path, kTablesMarker))) return {{{.name = FolderName(path)}, path}};
+  if (shape != Shape::kFolder) return {{{.name = path == "-" ? "" : Stem(path)}, path}};
+  if (!Holds(path, kTablesMarker)) return {{{.name = FolderName(path)}, path}};
 
   std::vector<FileSet> tables;
-  for (const Entry& child : List(path)) {
-    const bool is_folder = child.type == Entry::Type::kFolder;
+  for (const Entry& child : storage::Children(path)) {
+    const bool is_folder = child.shape == Shape::kFolder;
     if (!is_folder && !FileKind::OfPath(child.path)) continue;
-    const std::string label = PercentDecode(is_folder ? child.name() : Stem(child.path));
-    tables.push_back({TableName::Parse(label), child.path});
+    tables.push_back({ParseTableFileName(is_folder ? child.name() : Stem(child.path)), child.path});
   }
   if (tables.empty()) throw Error(fmt::format("the folder {} holds no tables", path));
   return tables;

@@ -5,19 +5,14 @@
 #include <vector>
 
 #include "core/job.h"
+#include "files/file_names.h"
 #include "files/format.h"
-#include "files/read/storage.h"
+#include "storage/input.h"
 
 namespace caravan::files {
 
-/// A folder named `key=value`, as Hive writes them.
-struct Partition {
-  std::string key;
-  std::optional<std::string> value;
-};
-
 struct InputFile {
-  Entry entry;
+  storage::Entry entry;
   FileKind kind;
   std::vector<Partition> partitions;  // From the folders below the one that the user named.
 };

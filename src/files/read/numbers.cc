@@ -49,7 +49,9 @@ std::optional<NumberShape> ShapeOf(std::string_view text) {
 }
 
 bool IsNonFinite(std::string_view text) {
-  return text == "NaN" || text == "Infinity" || text == "-Infinity";
+  if (text == "NaN" || text == "nan") return true;
+  Take(text, "-");
+  return text == "Infinity" || text == "inf" || text == "Inf";
 }
 
 bool FitsDouble(std::string_view number) {

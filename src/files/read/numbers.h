@@ -21,7 +21,7 @@ struct NumberShape {
 /// nullopt unless `text` is digits with at most a sign, a point and an exponent.
 std::optional<NumberShape> ShapeOf(std::string_view text);
 
-/// NaN, Infinity or -Infinity.
+/// NaN or an infinity, as PostgreSQL, Python or R writes it.
 bool IsNonFinite(std::string_view text);
 
 /// Whether the nearest double prints as the same number.

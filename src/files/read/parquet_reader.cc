@@ -1,3 +1,5 @@
+#include <arrow/array/array_binary.h>
+#include <arrow/array/builder_time.h>
 #include <arrow/array/util.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
@@ -8,7 +10,9 @@
 #include <parquet/statistics.h>
 
 #include <algorithm>
-#include <numeric>
+#include <array>
+#include <cstring>
+#include <utility>
 
 #include "core/error.h"
 #include "files/read/file_reader.h"
@@ -37,6 +41,22 @@ std::optional<std::string> BoundAsText(const arrow::Scalar& bound) {
   return std::string(cells[0]);
 }
 
+/// Gives the bytes of an ENUM or INTERVAL column their type. Other columns have a null `meaning`.
+std::shared_ptr<arrow::Array> Interpret(std::shared_ptr<arrow::Array> array,
+                                        const std::shared_ptr<arrow::DataType>& meaning) {
+  if (!meaning) return array;
+  if (array->type_id() != arrow::Type::FIXED_SIZE_BINARY) return Unwrap(array->View(meaning));
+  arrow::MonthDayNanoIntervalBuilder intervals;
+  for (const auto bytes : static_cast<const arrow::FixedSizeBinaryArray&>(*array)) {
+    std::array<int32_t, 3> parts{};
+    if (bytes) std::memcpy(parts.data(), bytes->data(), sizeof parts);
+    const auto [months, days, milliseconds] = parts;
+    const int64_t nanoseconds = int64_t{static_cast<uint32_t>(milliseconds)} * 1'000'000;
+    Check(bytes ? intervals.Append({months, days, nanoseconds}) : intervals.AppendNull());
+  }
+  return Unwrap(intervals.Finish());
+}
+
 /// An open file, which its slices share.
 struct ParquetFile {
   std::string place;
@@ -46,6 +66,7 @@ struct ParquetFile {
   std::shared_ptr<parquet::FileMetaData> metadata;
   const ReadPlan* plan = nullptr;
   std::vector<int> leaves;
+  std::vector<std::shared_ptr<arrow::DataType>> meanings;  // Of the wanted columns.
 
   /// Runs `work`, and says which file the library's exceptions are about.
   template <typename Work>
@@ -77,37 +98,65 @@ struct ParquetFile {
                   damaged);
   }
 
-  /// Reads some neighbouring row groups, whose first row has that number.
-  void Read(const std::vector<int>& groups, int64_t first, const BatchHandler& handle) const {
-    auto pages = OpenPages();
-    const auto int96 = Guarded([&] { return Int96Survey(*pages, groups, leaves, place); });
-    const auto reader = OpenArrays(std::move(pages), int96.unit());
-    const auto batches = Unwrap(reader->GetRecordBatchReader(groups, leaves), damaged);
-    const bool is_legacy = HasLegacyCalendar(*metadata);
-    int64_t end = first;
-    for (const int group : groups) end += metadata->RowGroup(group)->num_rows();
-    while (const auto next = Guarded([&] { return Unwrap(batches->Next(), damaged); })) {
-      Check(next->Validate(), damaged);
-      Batch batch{.rows = next->num_rows(), .origin = {place, "row", first}};
-      for (const auto& array : next->columns()) {
-        batch.columns.push_back(int96.Correct(MakePlain(array, place)));
-        if (is_legacy && HasAncientTimes(*batch.columns.back())) {
-          throw Error(
-              fmt::format("{}, column {}: it has old dates in Spark's legacy calendar", place,
-                          Excerpt(next->column_name(static_cast<int>(batch.columns.size() - 1)))),
-              "have Spark write it again with the datetimeRebaseModeInWrite and "
-              "int96RebaseModeInWrite settings at CORRECTED");
-        }
-      }
-      first += batch.rows;
-      // Encodings hide how large rows are, so each batch is sized by the one before.
-      const int64_t fitting = kBatchBytes * batch.rows / (batch.bytes() + 1);
-      reader->set_batch_size(
-          std::clamp<int64_t>(std::min(fitting, batch.rows * 16), 1, kMaxBatchRows));
-      HandOverChecked(batch, *plan, reading, handle);
-    }
-    if (first != end) throw Error(damaged + ": it does not have the rows that its footer counts");
+  /// Checks a batch that Rows gave, and passes it on.
+  void HandOver(const Batch& batch, const BatchHandler& handle) const {
+    HandOverChecked(batch, *plan, reading, handle);
   }
+};
+
+/// The rows of some neighbouring row groups, the first of which has the number `first`.
+class Rows {
+ public:
+  Rows(std::shared_ptr<const ParquetFile> file, const std::vector<int>& groups, int64_t first)
+      : file_(std::move(file)),
+        pages_(file_->OpenPages()),
+        int96_(file_->Guarded(
+            [&] { return Int96Survey(*pages_, groups, file_->leaves, file_->place); })),
+        reader_(file_->OpenArrays(std::move(pages_), int96_.unit())),
+        batches_(Unwrap(reader_->GetRecordBatchReader(groups, file_->leaves), file_->damaged)),
+        is_legacy_(HasLegacyCalendar(*file_->metadata)),
+        next_(first),
+        end_(first) {
+    for (const int group : groups) end_ += file_->metadata->RowGroup(group)->num_rows();
+  }
+
+  [[nodiscard]] int64_t left() const { return end_ - next_; }
+
+  std::optional<Batch> Next() {
+    const std::string& place = file_->place;
+    const std::string& damaged = file_->damaged;
+    const auto next = file_->Guarded([&] { return Unwrap(batches_->Next(), damaged); });
+    if (!next && left() == 0) return std::nullopt;
+    if (!next) throw Error(damaged + ": it does not have the rows that its footer counts");
+    Check(next->Validate(), damaged);
+    Batch batch{.rows = next->num_rows(), .origin = {place, "row", next_}};
+    for (int i = 0; i < next->num_columns(); ++i) {
+      const auto array = Interpret(MakePlain(next->column(i), place), file_->meanings[i]);
+      batch.columns.push_back(int96_.Correct(array));
+      if (is_legacy_ && HasAncientTimes(*batch.columns.back())) {
+        throw Error(fmt::format("{}, column {}: it has old dates in Spark's legacy calendar", place,
+                                Excerpt(next->column_name(i))),
+                    "have Spark write it again with the datetimeRebaseModeInWrite and "
+                    "int96RebaseModeInWrite settings at CORRECTED");
+      }
+    }
+    next_ += batch.rows;
+    // Encodings hide how large rows are, so each batch is sized by the one before.
+    const int64_t fitting = kBatchBytes * batch.rows / (batch.bytes() + 1);
+    reader_->set_batch_size(
+        std::clamp<int64_t>(std::min(fitting, batch.rows * 16), 1, kMaxBatchRows));
+    return batch;
+  }
+
+ private:
+  std::shared_ptr<const ParquetFile> file_;
+  std::unique_ptr<parquet::ParquetFileReader> pages_;
+  Int96Survey int96_;
+  std::unique_ptr<parquet::arrow::FileReader> reader_;
+  std::unique_ptr<arrow::RecordBatchReader> batches_;
+  bool is_legacy_;
+  int64_t next_;
+  int64_t end_;
 };
 
 class ParquetReader final : public FileReader {
@@ -115,11 +164,15 @@ class ParquetReader final : public FileReader {
   ParquetReader(const InputFile& file, Reading& reading)
       : file_(std::make_shared<ParquetFile>(
             file.entry.label(), file.entry.label() + " is damaged or not a Parquet file", reading,
-            OpenSeekable(file.entry, reading.job.stop_token()))) {
+            storage::OpenSeekable(file.entry, reading.job.stop_token()))) {
     auto pages = file_->OpenPages();
     file_->metadata = pages->metadata();
     reader_ = file_->OpenArrays(std::move(pages), arrow::TimeUnit::MICRO);
     Check(reader_->GetSchema(&schema_), file_->damaged);
+    for (int i = 0; i < schema_->num_fields(); ++i) {
+      const auto meaning = Meaning(i);
+      if (meaning) schema_ = Unwrap(schema_->SetField(i, schema_->field(i)->WithType(meaning)));
+    }
   }
 
   Table Describe() override { return DescribeSchema(*schema_, file_->place); }
@@ -131,6 +184,7 @@ class ParquetReader final : public FileReader {
     file_->plan = &plan;
     for (const size_t position : plan.Locate(schema_->field_names(), file_->place)) {
       AddLeaves(reader_->manifest().schema_fields[position], file_->leaves);
+      file_->meanings.push_back(Meaning(position));
     }
     const size_t groups = file_->metadata->num_row_groups();
     may_match_ = plan.pruner ? plan.pruner(groups, std::bind_front(&ParquetReader::Bounds, this))
@@ -138,6 +192,7 @@ class ParquetReader final : public FileReader {
   }
 
   std::optional<Slice> NextSlice() override {
+    if (shared_) return NextShare(*shared_);
     return file_->Guarded([&]() -> std::optional<Slice> {
       std::vector<int> groups;
       int64_t first = row_;
@@ -160,11 +215,57 @@ class ParquetReader final : public FileReader {
         }
       }
       if (groups.empty()) return std::nullopt;
-      return Slice{weight, std::bind_front(&ParquetFile::Read, file_, groups, first)};
+      if (SharesOut(bytes)) {
+        shared_weight_ = weight;
+        return NextShare(shared_.emplace(file_, groups, first));
+      }
+      return Slice{weight, [file = file_, groups, first](const BatchHandler& handle) {
+                     for (Rows rows(file, groups, first); const auto batch = rows.Next();) {
+                       file->HandOver(*batch, handle);
+                     }
+                   }};
     });
   }
 
  private:
+  /// With fewer row groups than threads, they are decoded here and their rows are shared out;
+  /// unless the pages of so many columns leave no memory for that.
+  [[nodiscard]] bool SharesOut(int64_t bytes) const {
+    constexpr size_t kMostColumns = 256;
+    const Limits& limits = file_->reading.job.limits();
+    return std::cmp_less(may_match_.size() * file_->plan->files, limits.jobs) &&
+           bytes > limits.slice_bytes() && file_->leaves.size() <= kMostColumns;
+  }
+
+  Slice NextShare(Rows& rows) {
+    std::vector<Batch> batches;
+    int64_t weight = 0;
+    for (int64_t bytes = 0; bytes < file_->reading.job.limits().slice_bytes();) {
+      const int64_t left = std::max<int64_t>(rows.left(), 1);
+      auto batch = rows.Next();
+      if (!batch) {
+        shared_.reset();
+        break;
+      }
+      weight += (shared_weight_ - weight) * batch->rows / left;
+      bytes += batch->bytes();
+      batches.push_back(std::move(*batch));
+    }
+    shared_weight_ -= weight;
+    return Slice{weight, [file = file_, batches = std::move(batches)](const BatchHandler& handle) {
+                   for (const Batch& batch : batches) file->HandOver(batch, handle);
+                 }};
+  }
+
+  /// The type of a column that the library would leave as bytes; otherwise null.
+  [[nodiscard]] std::shared_ptr<arrow::DataType> Meaning(size_t position) const {
+    const parquet::arrow::SchemaField& field = reader_->manifest().schema_fields[position];
+    if (!field.is_leaf()) return nullptr;
+    const auto& type = *file_->metadata->schema()->Column(field.column_index)->logical_type();
+    if (type.is_interval()) return arrow::month_day_nano_interval();
+    return type.is_enum() ? arrow::utf8() : nullptr;
+  }
+
   [[nodiscard]] Range Bounds(size_t group, const std::string& column) const {
     const int position = schema_->GetFieldIndex(column);
     if (position < 0 || !reader_->manifest().schema_fields[position].is_leaf()) return {};
@@ -188,6 +289,8 @@ class ParquetReader final : public FileReader {
   std::unique_ptr<parquet::arrow::FileReader> reader_;
   std::shared_ptr<arrow::Schema> schema_;
   std::vector<bool> may_match_;
+  std::optional<Rows> shared_;
+  int64_t shared_weight_ = 0;
   int next_ = 0;
   int64_t row_ = 1;
 };

@@ -89,8 +89,14 @@ TextColumn::TextColumn(Column column, bool guessed, std::span<const pg::Cell> sa
 
 BadCell TextColumn::Misguessed(std::string reason) const {
   return {0, std::move(reason),
-          fmt::format("the first rows suggested {}; choose another type, as in --cast '{}=text'",
+          fmt::format("the first rows suggested {}; choose another type, as in --cast '{}=text', "
+                      "or set such rows aside with --rejects",
                       type_.name(), column_.name)};
+}
+
+BadCell TextColumn::Ambiguous(std::string_view doubt, std::string hint) const {
+  if (guessed_) hint += fmt::format("; or keep it as it is with --cast '{}=text'", column_.name);
+  return {0, fmt::format("is ambiguous: {}", doubt), std::move(hint), true};
 }
 
 std::optional<BadCell> TextColumn::RespellAsNumber(pg::Cell& cell, pg::Cells& room) const {
@@ -100,7 +106,7 @@ std::optional<BadCell> TextColumn::RespellAsNumber(pg::Cell& cell, pg::Cells& ro
     const char mark = habits_.decimal_mark.value_or('.');
     const bool expected = habits_.decimal_mark && cell.find(mark) != std::string_view::npos;
     if (!mark_is_settled_ && !expected && IsAmbiguousNumber(cell)) {
-      return BadCell{0, "is ambiguous: the mark may part decimals or thousands", kHint};
+      return Ambiguous("the mark may part decimals or thousands", kHint);
     }
     if (const auto number = RespellNumber(cell, mark)) {
       cell = Keep(*number, room);
@@ -133,7 +139,7 @@ std::optional<BadCell> TextColumn::RespellAsDate(pg::Cell& cell, pg::Cells& room
   } else if (!is_iso && StartsWithDayOrMonth(cell)) {
     if (has_format) return BadCell{0, "is not a date as --date-format spells them"};
     if (order_ == DateOrder::kUnknown && IsAmbiguousDate(cell)) {
-      return BadCell{0, "is ambiguous: the day or the month may come first", kHint};
+      return Ambiguous("the day or the month may come first", kHint);
     }
     return BadCell{0, "is not a date like the others, with a year of four digits", kHint};
   }

@@ -36,6 +36,7 @@ struct BadCell {
   int64_t row = 0;
   std::string reason;
   std::string hint;
+  bool is_ambiguous = false;
 };
 
 /// Reads the cells of one column of a text file for the column's type. Threads may share it.
@@ -59,6 +60,7 @@ class TextColumn {
   std::optional<BadCell> RespellAsNumber(pg::Cell& cell, pg::Cells& room) const;
   std::optional<BadCell> RespellAsDate(pg::Cell& cell, pg::Cells& room) const;
   [[nodiscard]] BadCell Misguessed(std::string reason) const;
+  [[nodiscard]] BadCell Ambiguous(std::string_view doubt, std::string hint) const;
 
   Column column_;
   pg::Type type_;

@@ -61,7 +61,7 @@ void TextRows::Flush() {
     respelled_.assign(cells.begin(), cells.end());
     std::vector<BadCell> bad;
     batch.columns.push_back(columns_[i].Read(respelled_, room_, bad));
-    for (auto& [row, reason, hint] : bad) {
+    for (auto& [row, reason, hint, is_ambiguous] : bad) {
       if (bad_rows.contains(row)) continue;
       bad_rows[row] = {place_,
                        "line",
@@ -73,18 +73,10 @@ void TextRows::Flush() {
                        std::string(records_[row])};
     }
   }
-  if (!bad_rows.empty()) {
-    for (const auto& [row, bad_row] : bad_rows) reading_.Reject(bad_row);
-    std::vector<int64_t> kept;
-    for (int64_t row = 0; row < batch.rows; ++row) {
-      if (!bad_rows.contains(row)) kept.push_back(row);
-    }
-    batch = batch.Take(kept);
-  }
   lines_.clear();
   records_.clear();
   room_.Clear();
-  if (batch.rows > 0) handle_(batch);
+  reading_.HandOver(batch, bad_rows, handle_);
 }
 
 }  // namespace caravan::files

@@ -28,7 +28,7 @@ Stream Unpack(Stream packed, Wrapping wrapping, const std::string& label) {
   const std::shared_ptr codec = Unwrap(arrow::util::Codec::Create(
       wrapping == Wrapping::kGzip ? arrow::Compression::GZIP : arrow::Compression::ZSTD));
   const auto stream = Unwrap(arrow::io::CompressedInputStream::Make(codec.get(), packed));
-  return StreamOf([codec, stream, packed, label](char* out, int64_t size) {
+  return storage::StreamOf([codec, stream, packed, label](char* out, int64_t size) {
     const std::string context = label + " is damaged or cut short";
     const int64_t got = Unwrap(stream->Read(size, out), context);
     if (got == 0 && Unwrap(packed->Tell()) == 0) throw Error(context + ": it has no bytes at all");
@@ -128,11 +128,11 @@ BadRow NotUtf8(const std::string& place, int64_t line, std::string_view record) 
 TextStream::TextStream(const InputFile& file, Reading& reading)
     : label_(file.entry.label()),
       job_(reading.job),
-      stored_(OpenStream(file.entry, job_.stop_token())),
+      stored_(storage::OpenStream(file.entry, job_.stop_token())),
       text_(Unpack(stored_, file.kind.wrapping, label_)) {
   if (const std::string& encoding = reading.options.csv.encoding; !encoding.empty()) {
-    text_ = StreamOf([transcoder = std::make_shared<Transcoder>(text_, encoding, label_)](
-                         char* out, int64_t size) { return transcoder->Read(out, size); });
+    text_ = storage::StreamOf([transcoder = std::make_shared<Transcoder>(text_, encoding, label_)](
+                                  char* out, int64_t size) { return transcoder->Read(out, size); });
   }
   Fill(kSampleBytes);
   had_byte_order_mark_ = pending_.text.starts_with(kByteOrderMark);

@@ -124,7 +124,7 @@ Table DescribeSchema(const arrow::Schema& schema, const std::string& place) {
 
 std::optional<Table> DescribePartitioned(const arrow::Schema& schema, const std::string& place) {
   if (!schema.metadata()) return std::nullopt;
-  const auto encoded = schema.metadata()->Get("caravan.partition_schema");
+  const auto encoded = schema.metadata()->Get(kPartitionSchema);
   if (!encoded.ok()) return std::nullopt;
   const std::string context = place + " has damaged metadata";
   arrow::io::BufferReader bytes(
@@ -205,13 +205,7 @@ void HandOverChecked(const Batch& batch, const ReadPlan& plan, Reading& reading,
       bad.emplace(row, std::move(fault));
     }
   }
-  if (bad.empty()) return handle(batch);
-  for (const auto& [row, fault] : bad) reading.Reject(fault);
-  std::vector<int64_t> kept;
-  for (int64_t row = 0; row < batch.rows; ++row) {
-    if (!bad.contains(row)) kept.push_back(row);
-  }
-  if (!kept.empty()) handle(batch.Take(kept));
+  reading.HandOver(batch, bad, handle);
 }
 
 std::shared_ptr<arrow::Array> AsText(const arrow::Array& array) {

@@ -9,7 +9,7 @@
 #include <set>
 
 #include "core/error.h"
-#include "files/write/file_names.h"
+#include "files/file_names.h"
 #include "files/write/file_sink.h"
 #include "files/write/old_folder.h"
 #include "files/write/partitioned_sink.h"
@@ -18,8 +18,8 @@
 namespace caravan::files {
 namespace {
 
-using storage::Entry;
 using storage::IfExists;
+using storage::Shape;
 
 IfExists IfExistsFor(Mode mode) {
   if (mode == Mode::kCreate) return IfExists::kRefuse;
@@ -32,12 +32,12 @@ class FileDestination final : public Destination {
       : path_(std::move(path)),
         options_(std::move(options)),
         job_(job),
-        target_(ChooseTarget(path_, storage::Inspect(path_), options_)),
+        target_(ChooseTarget(path_, storage::Inspect(path_).shape, options_)),
         if_exists_(IfExistsFor(options_.mode)),
         part_prefix_(if_exists_ == IfExists::kAdd ? UniquePartPrefix() : "part-") {
-    if (target_.shape == Entry::kStream) OpenStream();
-    if (target_.shape == Entry::kFile) OpenFile();
-    if (target_.shape == Entry::kFolder) OpenFolder();
+    if (target_.shape == Shape::kStream) OpenStream();
+    if (target_.shape == Shape::kFile) OpenFile();
+    if (target_.shape == Shape::kFolder) OpenFolder();
   }
 
   std::unique_ptr<Sink> OpenSink(const Table& table) override {
@@ -58,7 +58,7 @@ class FileDestination final : public Destination {
 
   void Publish() override {
     if (options_.many_tables) staging_->Create(std::string(kTablesMarker))->Close();
-    if (target_.shape == Entry::kFolder && if_exists_ == IfExists::kReplace) {
+    if (target_.shape == Shape::kFolder && if_exists_ == IfExists::kReplace) {
       const OldFolder old = ListFolder();  // It may have changed while the rows were copied.
       old.RequireReplaceable();
       if (options_.many_tables) NoteDroppedTables(old);
@@ -80,7 +80,7 @@ class FileDestination final : public Destination {
 
   void OpenFile() {
     if (if_exists_ == IfExists::kAdd) {
-      if (storage::Inspect(path_) != Entry::kNothing) {
+      if (storage::Inspect(path_).shape != Shape::kNothing) {
         throw Error(
             fmt::format("cannot append to the single file {}", path_),
             fmt::format("move it into a folder such as {}/, and append to that", Stem(path_)));
@@ -95,7 +95,7 @@ class FileDestination final : public Destination {
     if (if_exists_ == IfExists::kReplace) ListFolder().RequireReplaceable();
     if (if_exists_ == IfExists::kAdd) appended_to_ = ListFolder();
     if (std::filesystem::path(path_).has_extension() && !FileKind::OfPath(path_) &&
-        storage::Inspect(path_) == Entry::kNothing) {
+        storage::Inspect(path_).shape == Shape::kNothing) {
       job_.Note(fmt::format("{} is a folder of {} files, since its ending names no format", path_,
                             target_.kind.extension()));
     }
@@ -109,7 +109,7 @@ class FileDestination final : public Destination {
                   .staging = staging_.get(),
                   .name = [](int) { return ""; },
                   .file_size = options_.file_size};
-    if (target_.shape != Entry::kFolder) return plan;
+    if (target_.shape != Shape::kFolder) return plan;
 
     if (!plan.label.ends_with('/')) plan.label += '/';
     const std::string extension = target_.kind.extension();

@@ -19,8 +19,6 @@
 namespace caravan::files {
 namespace {
 
-constexpr const char* kPartitionSchema = "caravan.partition_schema";
-
 void RequireUniqueNames(const Table& table) {
   std::set<std::string_view> seen;
   for (const Column& column : table.columns) {

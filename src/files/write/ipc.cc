@@ -82,7 +82,7 @@ class IpcEncoding final : public Encoding {
   IpcEncoding(std::shared_ptr<arrow::Schema> schema, const Target& target)
       : schema_(std::move(schema)),
         compression_(target.compression),
-        stream_(target.shape == storage::Entry::kStream) {}
+        stream_(target.shape == storage::Shape::kStream) {}
 
   [[nodiscard]] std::optional<pg::Conformer::Goal> goal() const override {
     return pg::Conformer::Goal::kArrowType;

@@ -4,11 +4,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <ranges>
 
 #include "core/error.h"
-#include "files/write/file_names.h"
+#include "files/file_names.h"
+#include "storage/input.h"
 
 namespace caravan::files {
 namespace {
@@ -47,7 +47,7 @@ std::string DescribePartitions(const std::vector<std::string>& prefixes) {
 
 OldFolder::OldFolder(std::string path, FileKind kind, bool many_tables)
     : path_(std::move(path)), kind_(kind), many_tables_(many_tables) {
-  if (storage::Inspect(path_) == storage::Entry::kFolder) names_ = storage::List(path_);
+  if (storage::Inspect(path_).shape == storage::Shape::kFolder) names_ = storage::List(path_);
 }
 
 void OldFolder::RequireReplaceable() const {
@@ -99,7 +99,7 @@ void OldFolder::RequireAppendable(const FilePlan& plan,
   if (sample.empty()) return;
   std::string mismatch;
   try {
-    mismatch = plan.encoding->Mismatch(storage::OpenInput(std::filesystem::path(path_) / sample));
+    mismatch = plan.encoding->Mismatch(storage::OpenSeekable({path_ + "/" + sample}));
   } catch (const std::exception& error) {
     refuse(fmt::format("cannot read {}: {}", sample, error.what()), "move that file away");
   }

@@ -8,7 +8,7 @@
 
 #include "core/error.h"
 #include "core/pump.h"
-#include "files/write/file_names.h"
+#include "files/file_names.h"
 #include "files/write/partitions.h"
 #include "pg/render.h"
 

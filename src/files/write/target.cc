@@ -13,7 +13,7 @@
 namespace caravan::files {
 namespace {
 
-using storage::Entry;
+using storage::Shape;
 
 struct CodecName {
   std::string_view name;
@@ -36,30 +36,30 @@ constexpr auto kCodecs = std::to_array<CodecName>({
   throw Error(ErrorKind::kUsage, message, std::move(hint));
 }
 
-Entry ChooseShape(const std::string& path, Entry existing, const WriteOptions& options) {
+Shape ChooseShape(const std::string& path, Shape existing, const WriteOptions& options) {
   std::string_view cause;
   if (options.file_size > 0) cause = "--file-size";
   if (!options.partition_by.empty()) cause = "--partition-by";
   if (options.many_tables) cause = "copying several tables";
-  if (cause.empty() && existing != Entry::kNothing) return existing;
-  if (existing == Entry::kStream) {
+  if (cause.empty() && existing != Shape::kNothing) return existing;
+  if (existing == Shape::kStream) {
     Refuse(fmt::format("{} makes several files, and {} takes only one", cause,
                        path == "-" ? "standard output" : path),
            "name a folder instead");
   }
-  if (options.many_tables && existing != Entry::kFolder && FileKind::OfPath(path)) {
+  if (options.many_tables && existing != Shape::kFolder && FileKind::OfPath(path)) {
     Refuse(fmt::format("several tables cannot go into the one file {}", path),
            "name a folder, or pick one table with --table");
   }
-  return cause.empty() && FileKind::OfPath(path) ? Entry::kFile : Entry::kFolder;
+  return cause.empty() && FileKind::OfPath(path) ? Shape::kFile : Shape::kFolder;
 }
 
-FileKind ChooseKind(const std::string& path, Entry shape, const WriteOptions& options) {
+FileKind ChooseKind(const std::string& path, Shape shape, const WriteOptions& options) {
   const auto named = FileKind::OfPath(path.substr(0, path.find_last_not_of('/') + 1));
-  if (!options.kind && !named && shape == Entry::kFile) {
+  if (!options.kind && !named && shape == Shape::kFile) {
     Refuse(fmt::format("the name {} does not tell the format", path), "give --format");
   }
-  const FileKind usual{shape == Entry::kStream ? Format::kCsv : Format::kParquet};
+  const FileKind usual{shape == Shape::kStream ? Format::kCsv : Format::kParquet};
   FileKind kind = options.kind.value_or(named.value_or(usual));
   if (named && kind.wrapping == Wrapping::kNone) kind.wrapping = named->wrapping;
   if (!kind.is_text() && kind.wrapping != Wrapping::kNone) {
@@ -136,7 +136,7 @@ void ChooseDialect(const CsvOptions& csv, Target& target) {
 
 }  // namespace
 
-Target ChooseTarget(const std::string& path, Entry existing, const WriteOptions& options) {
+Target ChooseTarget(const std::string& path, Shape existing, const WriteOptions& options) {
   if (path.empty()) Refuse("the target's name is empty", "name a file, a folder, or -");
   if (options.mode == Mode::kMerge) {
     Refuse("--mode merge needs a database as its target",
@@ -146,7 +146,7 @@ Target ChooseTarget(const std::string& path, Entry existing, const WriteOptions&
   target.kind = ChooseKind(path, target.shape, options);
   target.compression = ChooseCompression(options.compression, target.kind);
   const auto named = FileKind::OfPath(path);
-  if (target.shape == Entry::kFile && named && named->wrapping != target.kind.wrapping) {
+  if (target.shape == Shape::kFile && named && named->wrapping != target.kind.wrapping) {
     Refuse(fmt::format("the name {} does not match the compression that was asked for", path),
            fmt::format("call it {}{}", Stem(path), target.kind.extension()));
   }

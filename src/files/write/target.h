@@ -11,7 +11,7 @@ namespace caravan::files {
 
 /// What a path and the options come to, with nothing left open.
 struct Target {
-  storage::Entry shape = storage::Entry::kFile;  // Never kNothing.
+  storage::Shape shape = storage::Shape::kFile;  // Never kNothing.
   FileKind kind;
   Compression compression;
 
@@ -22,6 +22,6 @@ struct Target {
 
 /// `existing` is what the path leads to now. Throws Error(kUsage) if the options contradict each
 /// other or the name.
-Target ChooseTarget(const std::string& path, storage::Entry existing, const WriteOptions& options);
+Target ChooseTarget(const std::string& path, storage::Shape existing, const WriteOptions& options);
 
 }  // namespace caravan::files

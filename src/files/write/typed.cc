@@ -6,9 +6,9 @@
 #include <arrow/compute/cast.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
-#include <arrow/util/byte_size.h>
 #include <fmt/format.h>
 
+#include "core/batch.h"
 #include "core/error.h"
 #include "core/names.h"
 
@@ -73,7 +73,8 @@ void BatchJoiner::Add(std::span<const std::shared_ptr<arrow::Array>> columns) {
   columns_.resize(columns.size());
   for (size_t i = 0; i < columns.size(); ++i) {
     columns_[i].push_back(AsType(columns[i], schema_->fields()[i]->type()));
-    bytes_ += arrow::util::TotalBufferSize(*columns_[i].back()) + kArrayOverhead;
+    // Of a slice, only its own rows count.
+    bytes_ += Batch{.columns = {columns_[i].back()}}.bytes() + kArrayOverhead;
   }
   rows_ += columns[0]->length();
 }

@@ -1,5 +1,6 @@
-#include "files/write/file_names.h"
+#include "files/file_names.h"
 
+#include <arrow/util/uri.h>
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
@@ -42,6 +43,10 @@ std::string TableFileName(const TableName& table) {
   return name;
 }
 
+TableName ParseTableFileName(std::string_view name) {
+  return TableName::Parse(arrow::util::UriUnescape(name));
+}
+
 std::string PartitionPrefix(std::string_view column) {
   std::string prefix;
   AppendEncoded(column, IsUnreserved, WouldBeHidden(column), prefix);
@@ -56,6 +61,15 @@ void AppendPartitionValue(pg::Cell value, std::string& out) {
   const bool looks_null =
       value == kNullPartition || (value.size() == 4 && ToLower(value) == "null");
   AppendEncoded(value, IsUnreserved, looks_null, out);
+}
+
+std::optional<Partition> ParsePartition(std::string_view folder) {
+  const size_t equals = folder.find('=');
+  if (equals == 0 || equals == std::string_view::npos) return std::nullopt;
+  Partition partition{arrow::util::UriUnescape(folder.substr(0, equals))};
+  const std::string_view value = folder.substr(equals + 1);
+  if (value != kNullPartition) partition.value = arrow::util::UriUnescape(value);
+  return partition;
 }
 
 std::string UniquePartPrefix() {
