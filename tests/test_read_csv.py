@@ -182,6 +182,7 @@ def test_a_line_that_is_no_row_does_not_turn_a_new_table_into_text(load, db, tex
     ("text", "note"),
     [
         ("name,v\na,1\nb,2\nTotal,3\n", "line 4 may be a total"),
+        ("n\tv\n1\t\\N\n", "give --null '\\N'"),
         ("n,v\n1,31/12/24\n", "for dates, give --date-format"),
         ("n,v\n1,2024-01-01\n2,never\n3,2024-01-03\n", '"never" is not a date'),
     ],

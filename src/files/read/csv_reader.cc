@@ -214,6 +214,11 @@ class CsvReader final : public FileReader {
       cells.insert(cells.end(), fields.begin(), fields.end());
       total_line = stream_.has_ended() && width > 1 && IsTotal(record) ? record.line : 0;
     }
+    if (std::ranges::count(cells, R"(\N)") > 0 && !parser_->reading.options.csv.null) {
+      parser_->reading.job.Note(fmt::format(
+          R"({}: \N and escapes such as \t are read as text; if \N means NULL, give --null '\N')",
+          parser_->place));
+    }
     std::span<const pg::Cell> rows = cells;
     if (rows.size() > 2 * width) {
       if (total_line > 0) {
