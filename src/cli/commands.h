@@ -13,6 +13,7 @@ namespace caravan::cli {
 
 void AddCopyCommand(CLI::App& app, Console& console);
 void AddVerifyCommand(CLI::App& app, Console& console);
+void AddSegmentCommand(CLI::App& app);
 
 /// The options of every command that moves rows.
 struct CommonOptions {

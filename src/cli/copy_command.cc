@@ -70,6 +70,13 @@ void AddOptions(CLI::App& command, copy::CopyRequest& request) {
       .add_option("--with", request.load.with,
                   "A new table's storage, such as 'appendonly=true,compresstype=zstd'")
       ->type_name("OPTIONS");
+  command.add_flag("--on-segments", request.on_segments,
+                   "Have each Greenplum segment write or read Parquet on shared storage");
+  command
+      .add_option("--segment-program", request.segment_program,
+                  "Where their hosts have Caravan; by default where this one is")
+      ->type_name("PATH")
+      ->needs("--on-segments");
 
   command.option_defaults()->group("Files");
   command

@@ -54,6 +54,7 @@ int RunProgram(int argc, char** argv) {
     app.require_subcommand(0, 1);
     AddCopyCommand(app, console);
     AddVerifyCommand(app, console);
+    AddSegmentCommand(app);
     app.parse(argc, argv);
     if (!app.get_subcommands().empty()) return console.exit_code();
     std::cerr << app.help();

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "copy/casts.h"
+#include "copy/on_segments.h"
 #include "copy/rejects.h"
 #include "core/error.h"
 #include "core/pump.h"
@@ -63,6 +64,7 @@ class Copier {
       : request_(std::move(request)),
         job_(job),
         casts_(request_.casts, pg::IsDatabaseUrl(request_.to)) {
+    if (request_.on_segments) on_segments_.emplace(request_, job_);
     if (pg::IsDatabaseUrl(request_.to)) to_ = Warehouse::Open(request_.to, request_.access, job_);
     pg::IsDatabaseUrl(request_.from) ? OpenTables() : OpenFiles();
     casts_.RequireAllUsed();
@@ -73,7 +75,7 @@ class Copier {
   std::vector<CopiedTable> Run() {
     if (request_.dry_run) return Report();
     if (rejects_) rejects_->Start();
-    Pump(transfers_, job_);
+    on_segments_ ? on_segments_->Move(transfers_) : Pump(transfers_, job_);
     std::vector<CopiedTable> report = Report();
     // The source's locks could hold up the publishing.
     for (Transfer& transfer : transfers_) transfer.source.reset();
@@ -94,6 +96,7 @@ class Copier {
 
   void OpenFiles() {
     for (const files::FileSet& set : request_.FindFiles()) {
+      if (on_segments_) on_segments_->AddFiles(set);
       files::ReadOptions options = request_.ReadAs(request_.from_format());
       options.cast = [this](Table& table) { casts_.Apply(table); };
       const TableName name = request_.TargetName(set.name);
@@ -124,6 +127,7 @@ class Copier {
     for (size_t i = 0; i < transfers_.size(); ++i) {
       Transfer& transfer = transfers_[i];
       transfer.sink = destination_->OpenSink(targets_[i]);
+      if (on_segments_) OnSegments::RequireTaken(RouteOf(transfer));
       const std::string& route = request_.access.route;
       if (!route.empty() && transfer.source->route().name != route &&
           transfer.sink->route().name != route) {
@@ -179,6 +183,7 @@ class Copier {
   Job& job_;
   Casts casts_;
   std::optional<RejectsFile> rejects_;
+  std::optional<OnSegments> on_segments_;
   std::unique_ptr<Warehouse> from_;
   std::unique_ptr<Warehouse> to_;
   std::unique_ptr<Destination> destination_;

@@ -17,6 +17,8 @@ struct CopyRequest : Request {
   std::string rejects;
   std::optional<int64_t> max_rejects;
   bool dry_run = false;
+  bool on_segments = false;
+  std::string segment_program;  // Empty: at the path of this one.
 };
 
 struct CopiedTable {

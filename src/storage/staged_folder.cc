@@ -68,13 +68,14 @@ class StagedFolder final : public Staging {
 
   std::unique_ptr<Output> Create(const std::string& name) override {
     const fs::path label = fs::path(label_) / name;
-    const fs::path path = Root() / name;
-    std::error_code error;
-    fs::create_directories(path.parent_path(), error);
-    if (error) Fail("create", label, error.value());
-    auto file = Descriptor::Open(path, O_WRONLY | O_CREAT | O_EXCL);
+    auto file = Descriptor::Open(MakeRoomFor(name), O_WRONLY | O_CREAT | O_EXCL);
     if (!file) Fail("create", label);
     return MakeDiskOutput(std::move(file), label);
+  }
+
+  void Adopt(const std::string& path, const std::string& name) override {
+    if (std::rename(path.c_str(), MakeRoomFor(name).c_str()) != 0)
+      Fail("create", fs::path(label_) / name);
   }
 
   std::string ScratchPath() override { return Root().parent_path() / RandomId(); }
@@ -105,6 +106,14 @@ class StagedFolder final : public Staging {
       root_ = root;
     }
     return root_;
+  }
+
+  fs::path MakeRoomFor(const std::string& name) {
+    fs::path path = Root() / name;
+    std::error_code error;
+    fs::create_directories(path.parent_path(), error);
+    if (error) Fail("create", fs::path(label_) / name, error.value());
+    return path;
   }
 
   /// Makes runs that publish to one folder take turns, so that none drops another's files.

@@ -8,6 +8,10 @@
 
 namespace caravan::storage {
 
+void Staging::Adopt(const std::string& path, const std::string& /*name*/) {
+  Fail("publish", path, ENOTSUP);
+}
+
 Entry Inspect(const std::string& path) {
   if (path == "-") return {path, Shape::kStream};
   const auto status = Stat(path);

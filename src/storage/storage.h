@@ -61,6 +61,9 @@ class Staging {
   /// A new local path for data that is never published. Safe from any thread.
   virtual std::string ScratchPath() = 0;
 
+  /// In a staged folder, moves a finished file from below a ScratchPath() to `name`.
+  virtual void Adopt(const std::string& path, const std::string& name);
+
   /// Called once every Output is closed.
   virtual void Publish() = 0;
 };

@@ -11,6 +11,8 @@
 
 namespace caravan::warehouse {
 
+class SegmentWork;
+
 /// How to reach a warehouse's rows.
 struct Access {
   std::string route;  // Empty: the fastest that works.
@@ -22,6 +24,8 @@ struct Access {
   std::string advertise;   // The name that they dial, if it is not the address.
   std::string tls_folder;  // Of certificates for gpfdists.
   bool allow_plaintext = false;
+
+  SegmentWork* on_segments = nullptr;  // If set, Greenplum hands every table to it.
 };
 
 /// Which tables to read, as the user wrote them. No `tables` means the whole database.

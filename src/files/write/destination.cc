@@ -46,6 +46,7 @@ class FileDestination final : public Destination {
     if (options_.partition_by.empty()) {
       plan.encoding = MakeEncoding(table, target_);
       if (appended_to_) appended_to_->RequireAppendable(plan, {});
+      if (options_.make_sink) return options_.make_sink(plan, table);
       return MakeFileSink(std::move(plan), table.columns, job_);
     }
     Partitioning partitioning(table, options_.partition_by);
@@ -119,7 +120,8 @@ class FileDestination final : public Destination {
     if (!options_.many_tables) return plan;
 
     const std::string stem = Claim(table);
-    if (options_.file_size > 0 || !options_.partition_by.empty() || if_exists_ == IfExists::kAdd) {
+    if (options_.file_size > 0 || !options_.partition_by.empty() || options_.make_sink ||
+        if_exists_ == IfExists::kAdd) {
       plan.folder = stem + '/';
       plan.label += plan.folder;
     } else {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +13,8 @@
 
 namespace caravan::files {
 
+struct FilePlan;
+
 struct WriteOptions {
   std::optional<FileKind> kind;  // Unset: from the path; Parquet for a folder, CSV for `-`.
   CsvOptions csv;
@@ -22,6 +25,8 @@ struct WriteOptions {
   std::vector<std::string> partition_by;
   /// The path is a folder with an entry for each table, named as in TableName::label().
   bool many_tables = false;
+  /// For files that are written elsewhere: makes the sink that stages them, in a folder a table.
+  std::function<std::unique_ptr<Sink>(const FilePlan&, const Table&)> make_sink;
 };
 
 /// `path` is a file, a folder or `-`.

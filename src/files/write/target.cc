@@ -40,6 +40,7 @@ Shape ChooseShape(const std::string& path, Shape existing, const WriteOptions& o
   std::string_view cause;
   if (options.file_size > 0) cause = "--file-size";
   if (!options.partition_by.empty()) cause = "--partition-by";
+  if (options.make_sink) cause = "--on-segments";
   if (options.many_tables) cause = "copying several tables";
   if (cause.empty() && existing != Shape::kNothing) return existing;
   if (existing == Shape::kStream) {

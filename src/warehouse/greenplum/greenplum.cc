@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "warehouse/greenplum/classic_partitions.h"
+#include "warehouse/greenplum/programs.h"
 #include "warehouse/greenplum/segment_sink.h"
 #include "warehouse/greenplum/segment_source.h"
 #include "warehouse/postgres/router.h"
@@ -105,6 +106,7 @@ std::string Greenplum::BuilderSettings() const {
 
 Route Greenplum::ChooseLoadRoute(const Table& target, const std::vector<std::string>& /*key*/,
                                  const warehouse::LoadOptions& options) {
+  if (access().on_segments != nullptr) return ProgramRoute(cluster_);
   const Definition& definition = *target.definition;
   Need need{.label = target.name.label(), .loading = true};
   if (target.weight < postgres::kLargeTableBytes) {
@@ -129,6 +131,7 @@ std::unique_ptr<Sink> Greenplum::OpenLoader(postgres::Load load, const Route& ro
   load.as_text = true;
   if (route.name == kCoordinator) return Postgres::OpenLoader(std::move(load), route);
   if (!load.session) load.session = load.pool->Acquire();
+  if (auto* work = access().on_segments) return OpenProgramSink(std::move(load), cluster_, *work);
   const auto table = Describe(*load.session, load.relation);
   if (!table) throw Error(load.label + " was just dropped");
   return OpenSegmentSink(std::move(load), table->definition->distribution, route,
@@ -154,6 +157,8 @@ std::unique_ptr<warehouse::TableSource> Greenplum::OpenScan(postgres::Scan scan)
                           std::ranges::all_of(scan.parts, &postgres::Scan::Part::copyable);
     scan.Join();
   }
+  if (auto* work = access().on_segments)
+    return OpenProgramSource(std::move(scan), cluster_, *work, job());
   Need need{.label = definition != nullptr ? scan.table.name.label() : "the query"};
   if (scan.bytes() < postgres::kLargeTableBytes) {
     need.prefers_coordinator = "the rows are few";

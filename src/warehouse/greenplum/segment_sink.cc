@@ -38,10 +38,7 @@ class SegmentSink final : public Sink {
     } else {
       sql = {
           "SET readable_external_table_timeout = 0;" + ReadableTableSql(name, load_.columns, feed_),
-          fmt::format(
-              "INSERT INTO {} ({}) {} SELECT * FROM pg_temp.{}", load_.relation.sql(), columns,
-              load_.session->server_version() >= 100000 ? "OVERRIDING SYSTEM VALUE" : "", name),
-          "DROP EXTERNAL TABLE pg_temp." + name};
+          InsertExternalSql(load_, name), "DROP EXTERNAL TABLE pg_temp." + name};
     }
     statement_ = std::make_unique<Statement>(load_.session, std::move(sql), feed_);
   }

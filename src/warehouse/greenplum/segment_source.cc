@@ -58,11 +58,8 @@ class SegmentSource final : public postgres::ScanSource {
   }
 
   [[nodiscard]] Statement::Sql CopySql() const {
-    postgres::Scan::Part part = scan().parts.front();
-    // By its name, a replicated table would come once from each segment.
-    part.copyable = part.copyable && !table().definition->is_replicated();
     return {.statement =
-                fmt::format("COPY {} TO {}", scan().CopySubject(part), UploadSql(*drain_))};
+                fmt::format("COPY {} TO {}", OnSegmentSubject(scan()), UploadSql(*drain_))};
   }
 
   std::optional<Block> Receive() {

@@ -8,7 +8,9 @@
 
 #include "pg/pool.h"
 #include "warehouse/greenplum/endpoint/transfer.h"
+#include "warehouse/postgres/copy_sink.h"
 #include "warehouse/postgres/definition.h"
+#include "warehouse/postgres/scan.h"
 
 namespace caravan::greenplum {
 
@@ -17,8 +19,18 @@ std::string ReadableTableSql(const std::string& name, std::span<const Column> co
                              const Feed& feed);
 std::string WritableTableSql(const std::string& name, std::span<const Column> columns,
                              const Definition::Distribution& distribution, const Drain& drain);
+/// Its rows are what a shell command writes on each segment.
+std::string ExecutedTableSql(const std::string& name, std::span<const Column> columns,
+                             const std::string& command);
+/// Loads the rows of such a table.
+std::string InsertExternalSql(const postgres::Load& load, const std::string& name);
 
-/// What follows `COPY t FROM` or `COPY t TO`. The command is fixed but for the endpoint's URL.
+/// What goes between COPY and TO, so that the segments give each row of a one-part scan once.
+std::string OnSegmentSubject(const postgres::Scan& scan);
+/// What follows `COPY t FROM` or `COPY t TO`, for a shell command that holds `<SEGID>`.
+std::string OnSegmentSql(const std::string& command);
+
+/// The same for a command that is fixed but for the endpoint's URL.
 std::string DownloadSql(const Feed& feed);
 std::string UploadSql(const Drain& drain);
 
