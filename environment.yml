@@ -22,6 +22,7 @@ dependencies:
   - tomlplusplus
   - libboost-headers
   - openssl
+  - zstd
+  - libiconv
   - gtest
   - gmock
-  - rapidcheck

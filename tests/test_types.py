@@ -107,6 +107,8 @@ def test_a_cast_that_makes_no_sense_is_wrong_usage(caravan, db, cast):
         (pa.array([0.1], pa.float32()), "double precision", "0.10000000149011612"),
         (pa.array([datetime.date(2024, 2, 29)]), "timestamp", "2024-02-29 00:00:00"),
         (pa.array([-1000], pa.timestamp("ns")), "timestamp", "1969-12-31 23:59:59.999999"),
+        (pa.array([2**63 - 1], pa.timestamp("us")), "timestamp", "infinity"),
+        (pa.array([1 - 2**31], pa.date32()), "date", "-infinity"),
         (pa.array([[1, None]]), "jsonb", "[1, null]"),
         (pa.array([b"caf\xc3\xa9"]), "text", "café"),
         (pa.array([70000]), "smallint", None),

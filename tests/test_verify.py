@@ -72,6 +72,13 @@ def test_values_are_compared_not_their_spellings(caravan, db, tmp_path):
     caravan("verify", "a.parquet", db, "--table", "a", code=3)
 
 
+def test_a_cast_says_how_to_compare(caravan, tmp_path):
+    (tmp_path / "a.csv").write_text("v\n1.5\n")
+    (tmp_path / "b.csv").write_text("v\n1.50\n")
+    caravan("verify", "a.csv", "b.csv")
+    caravan("verify", "a.csv", "b.csv", "--cast", "v=text", code=3)
+
+
 def test_missing_tables_and_columns_are_differences(caravan, db, other_db):
     db.run("CREATE TABLE same (a int); CREATE TABLE t (a int, b int); CREATE TABLE here (a int)")
     other_db.run("CREATE TABLE same (a int); CREATE TABLE t (a int); CREATE TABLE there (a int)")

@@ -34,6 +34,8 @@ void AddRowOptions(CLI::App& command, copy::Request& request) {
       ->type_name("SCHEMA");
   AddNames(command, "--key", request.key,
            "The columns that identify a row; by default the primary key");
+  AddList(command, "--cast", request.casts, "COLUMN=TYPE",
+          "Change the type of a column, or of all columns of a type; never rounds");
   command.add_flag("--row-security", request.access.row_security,
                    "Accept just the rows that row-level security shows");
 }

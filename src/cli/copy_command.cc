@@ -42,8 +42,6 @@ void AddOptions(CLI::App& command, copy::CopyRequest& request) {
             [&request](const std::string& name) { request.mode = ParseMode(name); });
   command.add_flag("--truncate", request.load.truncate,
                    "Replace by TRUNCATE: faster, but a reader may see an empty table");
-  AddList(command, "--cast", request.casts, "COLUMN=TYPE",
-          "Change the type of a column, or of all columns of a type; never rounds");
   auto* rejects =
       command
           .add_option("--rejects", request.rejects, "Set bad rows aside in this file, and go on")

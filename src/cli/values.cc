@@ -52,6 +52,7 @@ void AddNames(CLI::App& command, const std::string& name, std::vector<std::strin
 
 void SetExamples(CLI::App& command, const std::string& examples) {
   command.footer(examples);
+  command.get_formatter()->column_width(34);
   command.get_formatter()->enable_footer_formatting(false);
 }
 

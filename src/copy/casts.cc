@@ -30,7 +30,7 @@ void Retype(Column& column, const pg::Type& type) {
 
 class CastSource final : public Source {
  public:
-  CastSource(std::unique_ptr<Source> source, Table table, Job& job)
+  CastSource(std::shared_ptr<Source> source, Table table, Job& job)
       : source_(std::move(source)), table_(std::move(table)), job_(job) {
     for (const Column& column : table_.columns)
       goals_.push_back(column.cast ? column : Column{.name = column.name});
@@ -55,10 +55,10 @@ class CastSource final : public Source {
     return slice;
   }
 
-  int64_t Finish() override { return source_->Finish() + rejected_; }
+  int64_t Finish() override { return source_->Finish() + rejected_.exchange(0); }
 
  private:
-  std::unique_ptr<Source> source_;
+  std::shared_ptr<Source> source_;
   Table table_;
   Job& job_;
   std::vector<Column> goals_;
@@ -104,11 +104,11 @@ void Casts::Apply(Table& table) {
   }
 }
 
-std::unique_ptr<Source> Casts::Apply(std::unique_ptr<Source> source, Job& job) {
+std::shared_ptr<Source> Casts::Apply(std::shared_ptr<Source> source, Job& job) {
   Table table = source->table();
   Apply(table);
   if (std::ranges::none_of(table.columns, &Column::cast)) return source;
-  return std::make_unique<CastSource>(std::move(source), std::move(table), job);
+  return std::make_shared<CastSource>(std::move(source), std::move(table), job);
 }
 
 void Casts::RequireAllUsed() const {

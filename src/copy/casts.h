@@ -18,7 +18,7 @@ class Casts {
   /// Changes the types of the columns that are not cast yet.
   void Apply(Table& table);
   /// `source` with its values converted, exactly or not at all.
-  std::unique_ptr<Source> Apply(std::unique_ptr<Source> source, Job& job);
+  std::shared_ptr<Source> Apply(std::shared_ptr<Source> source, Job& job);
 
   /// Throws if an option has met no column, and names no type either.
   void RequireAllUsed() const;

@@ -108,11 +108,12 @@ class Copier {
     }
   }
 
-  void Add(std::unique_ptr<Source> source, const TableName& name) {
+  void Add(std::shared_ptr<Source> source, const TableName& name) {
     source = casts_.Apply(std::move(source), job_);
     Table& target = targets_.emplace_back(source->table());
     target.name = request_.TargetName(name);
-    target.weight = from_ ? source->weight() : LikelyTableBytes(source->weight());
+    target.weight =
+        from_ ? source->weight() : std::max(target.weight, LikelyTableBytes(source->weight()));
     if (to_ && target.name.name.empty()) {
       throw Error(ErrorKind::kUsage, "the target table has no name", "give it one with --into");
     }

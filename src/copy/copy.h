@@ -11,7 +11,6 @@ namespace caravan::copy {
 
 struct CopyRequest : Request {
   Mode mode = Mode::kCreate;
-  std::vector<std::string> casts;
   warehouse::LoadOptions load;  // Its mode and key are taken from here.
   files::WriteOptions write;    // Likewise its mode, kind and CSV options.
   std::string rejects;

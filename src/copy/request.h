@@ -18,6 +18,7 @@ struct Request {
   std::string into;
   std::string into_schema;
   std::vector<std::string> key;
+  std::vector<std::string> casts;
   std::optional<files::FileKind> format;
   files::CsvOptions csv;
   std::optional<char> decimal_mark;

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 
+#include "copy/casts.h"
 #include "core/error.h"
 #include "pg/url.h"
 
@@ -23,7 +24,8 @@ struct Entry {
 
 class Verifier {
  public:
-  Verifier(Request request, Job& job) : request_(std::move(request)), job_(job) {}
+  Verifier(Request request, Job& job)
+      : request_(std::move(request)), job_(job), casts_(request_.casts, false) {}
 
   std::vector<Comparison> Run() {
     const std::vector<Entry> firsts = FindFirsts();
@@ -40,6 +42,7 @@ class Verifier {
       comparisons.push_back(second ? ComparePair({firsts[i], second.mapped()})
                                    : Comparison{.labels = {firsts[i].label(), ""}});
     }
+    casts_.RequireAllUsed();
     if (IsWholeSetCompared()) {
       for (const auto& [name, second] : seconds)
         comparisons.push_back({.labels = {"", second.label()}});
@@ -132,11 +135,14 @@ class Verifier {
     return Compare(std::move(sides), typed, request_.key, job_);
   }
 
-  Side Open(const Entry& entry, const files::ReadOptions& options) {
-    if (entry.table)
-      return {entry.table, entry.table.get(), [table = entry.table] { return table; }};
+  Side Open(const Entry& entry, files::ReadOptions options) {
+    if (entry.table) {
+      const std::shared_ptr<Source> cast = casts_.Apply(entry.table, job_);
+      return {cast, cast == entry.table ? entry.table.get() : nullptr, [cast] { return cast; }};
+    }
+    options.cast = [this](Table& table) { casts_.Apply(table); };
     const auto open = [this, set = entry.files, options] {
-      return files::OpenSource(set, options, job_);
+      return casts_.Apply(files::OpenSource(set, options, job_), job_);
     };
     std::error_code ignored;
     if (entry.files.path == "-" || std::filesystem::is_other(entry.files.path, ignored))
@@ -146,6 +152,7 @@ class Verifier {
 
   Request request_;
   Job& job_;
+  Casts casts_;
   std::unique_ptr<Warehouse> first_;
   std::unique_ptr<Warehouse> second_;
 };

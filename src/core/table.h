@@ -40,7 +40,7 @@ struct Table {
   std::string comment;
   /// The order of the rows is the user's (a file, a query), and a file must keep it.
   bool ordered = false;
-  int64_t weight = 0;  // As Source::weight(), so that a Sink can choose its route.
+  int64_t weight = 0;  // Roughly its bytes in a database, so that a Sink can choose its route.
   std::shared_ptr<const Definition> definition;  // Null unless the rows come from a table.
 
   /// The column of that exact name, else the one that differs only in case, spaces and

@@ -108,7 +108,7 @@ struct TimestampRules : FixedRules<int64_t> {
     return arrow::timestamp(arrow::TimeUnit::MICRO, zoned ? "UTC" : "");
   }
   [[nodiscard]] bool Holds(int64_t micros) const {
-    return micros >= kFirstDay * kMicrosPerDay && IsOnStep(micros, step);
+    return micros >= kFirstDay * kMicrosPerDay && !IsInfinite(micros) && IsOnStep(micros, step);
   }
 
   Verdict Parse(std::string_view text, int64_t& micros) const {
@@ -123,12 +123,14 @@ struct TimestampRules : FixedRules<int64_t> {
       return Verdict::kOutOfRange;
     }
     micros = static_cast<int64_t>(wide);
-    return micros == wide ? Verdict::kOk : Verdict::kMisfit;  // Arrow ends 30 years sooner.
+    return micros == wide && !IsInfinite(micros) ? Verdict::kOk
+                                                 : Verdict::kMisfit;  // Arrow ends 30 years sooner.
   }
 
   static bool Decode(Cell binary, int64_t& micros) {
     FixedRules::Decode(binary, micros);
-    return !IsInfinite(micros) && !__builtin_add_overflow(micros, kMicrosTo2000, &micros);
+    return !IsInfinite(micros) && !__builtin_add_overflow(micros, kMicrosTo2000, &micros) &&
+           !IsInfinite(micros);
   }
   static char* Encode(int64_t micros, char* out) { return Store(micros - kMicrosTo2000, out); }
   static char* EncodeMisfit(Cell text, char* out) {

@@ -104,6 +104,9 @@ Connection::Connection(const Address& address, std::stop_token stop)
     if (server_version() >= since) settings += fmt::format("SET {};", assignment);
   }
   Execute(settings);
+  // Where the server can, it then notices that Caravan was killed, and lets go of its locks.
+  Attempt(R"(SELECT pg_catalog.set_config(name, '1000', false) FROM pg_catalog.pg_settings
+             WHERE name = 'client_connection_check_interval')");
 }
 
 Result Connection::Query(const std::string& sql, const std::vector<std::string>& parameters) {

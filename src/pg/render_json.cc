@@ -45,7 +45,8 @@ void AddScalars(const arrow::Array& array, Family family, Cells& cells) {
       std::ranges::replace_if(json = cell, [](char c) { return c == '\n' || c == '\r'; }, ' ');
     } else if (!number || !AppendNumber(cell, json)) {
       AppendJsonString(cell, json);
-      if (id == arrow::Type::TIMESTAMP && !IsNull(cell)) json[json.find(' ')] = 'T';
+      const size_t space = id == arrow::Type::TIMESTAMP ? json.find(' ') : std::string::npos;
+      if (space != std::string::npos) json[space] = 'T';
     }
     IsNull(cell) ? cells.Add(kNull) : cells.AddCopy(json);
   }

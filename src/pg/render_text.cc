@@ -76,6 +76,19 @@ void AddTimes(const arrow::Array& array, Cells& cells, Write write) {
   });
 }
 
+/// DuckDB writes an infinite date or timestamp as the largest number, or its negative.
+template <typename T>
+void MarkInfinities(const arrow::Array& array, Cells& cells) {
+  const size_t first = cells.size() - array.length();
+  const T* const values = array.data()->GetValues<T>(1);
+  for (int64_t row = 0; row < array.length(); ++row) {
+    const bool extreme = values[row] == std::numeric_limits<T>::max() ||
+                         values[row] == -std::numeric_limits<T>::max();
+    if (extreme && array.IsValid(row))
+      cells.Set(first + row, values[row] > 0 ? "infinity" : "-infinity");
+  }
+}
+
 char* WriteSignedClock(int64_t seconds, int64_t nanos, char* out) {
   if (seconds >= 0) return WriteClock(seconds, nanos, out);
   const int64_t borrowed = nanos > 0 ? 1 : 0;
@@ -136,7 +149,6 @@ void ToText(const arrow::Array& array, Cells& cells) {
     case Id::DECIMAL64: return AddDecimals<int64_t>(array, cells);
     case Id::DECIMAL128: return AddDecimals<Int128>(array, cells);
     case Id::DECIMAL256: return AddWideDecimals(array, cells);
-    case Id::DATE32: return AddEach<int32_t>(array, cells, WriteDate);
     case Id::TIME32: return AddTimes<arrow::Time32Type>(array, cells, WriteSignedClock);
     case Id::TIME64: return AddTimes<arrow::Time64Type>(array, cells, WriteSignedClock);
     case Id::DURATION: return AddTimes<arrow::DurationType>(array, cells, WriteSignedClock);
@@ -145,15 +157,19 @@ void ToText(const arrow::Array& array, Cells& cells) {
       return AddEach<uint16_t>(array, cells, [](uint16_t bits, char* out) {
         return WriteNumber(arrow::util::Float16::FromBits(bits).ToFloat(), out);
       });
+    case Id::DATE32:
+      AddEach<int32_t>(array, cells, WriteDate);
+      return MarkInfinities<int32_t>(array, cells);
     case Id::DATE64:
       return AddEach<int64_t>(array, cells, [](int64_t millis, char* out) {
         return WriteDate(FloorDivide(millis, kSecondsPerDay * 1000), out);
       });
     case Id::TIMESTAMP: {
       const bool utc = !static_cast<const arrow::TimestampType&>(type).timezone().empty();
-      return AddTimes<arrow::TimestampType>(array, cells, [utc](auto whole, auto nanos, char* out) {
+      AddTimes<arrow::TimestampType>(array, cells, [utc](auto whole, auto nanos, char* out) {
         return WriteTimestamp(whole, nanos, utc, out);
       });
+      return MarkInfinities<int64_t>(array, cells);
     }
     case Id::INTERVAL_MONTH_DAY_NANO:
       return AddEach<arrow::MonthDayNanoIntervalType::c_type>(array, cells, [](auto v, char* out) {

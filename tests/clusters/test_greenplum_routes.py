@@ -10,7 +10,7 @@ from harness.greenplum import greenplum_cluster
 from harness.postgres import HOST, free_port, server_folder, wait_until
 
 PARALLEL = pytest.mark.parametrize("route", ["gpfdist", "segments"])
-ROWS = 100_000
+ROWS = 120_000
 
 
 @pytest.fixture

@@ -175,7 +175,12 @@ class ParquetReader final : public FileReader {
     }
   }
 
-  Table Describe() override { return DescribeSchema(*schema_, file_->place); }
+  Table Describe() override {
+    Table table = DescribeSchema(*schema_, file_->place);
+    // The file's own size says little, as a million rows may take a few bytes.
+    table.weight = file_->metadata->num_rows() * (32 + 16 * std::ssize(table.columns));
+    return table;
+  }
   std::optional<Table> DescribeWhole() override {
     return DescribePartitioned(*schema_, file_->place);
   }

@@ -83,9 +83,12 @@ Statement::Statement(pg::Pool::Lease session, Sql sql, Transfer& transfer) : tra
                      [&transfer, held = std::move(session), sql = std::move(sql)]() mutable {
                        try {
                          const pg::Pool::Lease lease = std::move(held);
-                         if (!sql.before.empty()) lease->Execute(sql.before);
+                         // A temporary table that is never committed cannot outlive a segment's
+                         // crash.
+                         const bool alone = !lease->is_in_transaction();
+                         lease->Execute((alone ? "BEGIN;" : "") + sql.before);
                          const int64_t rows = lease->Query(sql.statement).affected();
-                         if (!sql.after.empty()) lease->Execute(sql.after);
+                         lease->Execute(sql.after + (alone ? "; COMMIT" : ""));
                          transfer.Close();
                          return rows;
                        } catch (const std::exception& error) {
