@@ -1,13 +1,38 @@
-#include <arrow/array/array_base.h>
+#include <arrow/array/array_primitive.h>
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
+
+#include <charconv>
+#include <cmath>
 
 #include "pg/big_endian.h"
 #include "pg/copy_format.h"
 #include "pg/render.h"
+#include "pg/render_lists.h"
 
 namespace caravan::pg {
 namespace {
+
+/// Greenplum 6 rounds a double twice as it reads it, which can change the last bit of one that
+/// comes in its shortest spelling. Seventeen digits are close enough to survive that.
+void ToServerText(const arrow::Array& array, Cells& cells) {
+  const arrow::DataType& type = *array.type();
+  if (IsFlatList(type)) return AddLists(array, '{', '}', ToServerText, AppendArrayElement, cells);
+  if (type.id() != arrow::Type::DOUBLE) return ToText(array, cells);
+  constexpr size_t kLongest = 32;
+  const auto& doubles = static_cast<const arrow::DoubleArray&>(array);
+  for (int64_t row = 0; row < array.length(); ++row) {
+    const double value = doubles.Value(row);
+    if (doubles.IsNull(row)) {
+      cells.Add(kNull);
+    } else if (std::isfinite(value)) {
+      char* const out = cells.Reserve(kLongest);
+      cells.Commit(std::to_chars(out, out + kLongest, value, std::chars_format::general, 17).ptr);
+    } else {
+      cells.AddCopy(*TextOf(array, row));
+    }
+  }
+}
 
 bool NeedsEscape(char c) { return c == '\\' || c == '\t' || c == '\n' || c == '\r'; }
 
@@ -64,7 +89,7 @@ std::string_view CopyEncoder::Encode(const Batch& batch, CopyFormat format) {
     if (format == CopyFormat::kBinary) {
       types_[i].ToBinary(array, columns_[i]);
     } else {
-      ToText(array, columns_[i]);
+      ToServerText(array, columns_[i]);
       Escape(array, columns_[i]);
     }
     for (const Cell cell : columns_[i].span()) most += cell.size();

@@ -251,3 +251,12 @@ def test_rejects_are_set_aside(caravan, gp_db, tmp_path):
     result = caravan.json("copy", "t.csv", gp_db, "--mode", "append", "--rejects", "bad.csv")
     assert (result["rows"], result["rejected"]) == (99_999, 2)
     assert gp_db.value("SELECT count(*) FROM t") == 99_999
+
+
+@ROUTES
+def test_a_double_keeps_its_last_bit(caravan, db, gp_db, route):
+    """Greenplum 6 misreads this one in its shortest spelling."""
+    db.run("CREATE TABLE t AS SELECT 1 AS id, x, ARRAY[x] AS xs FROM float8(333.3682090136667) x")
+    caravan("copy", db, gp_db, "--route", route)
+    bits = "SELECT float8send(x), float8send(xs[1]) FROM t"
+    assert gp_db.rows(bits) == db.rows(bits)
