@@ -91,6 +91,9 @@ def test_a_named_place(caravan, db, tmp_path):
         ["postgresql:/ann:hunter2@ADDRESS/db", "x.csv"],
         ["postgress://ann:hunter2@ADDRESS/db", "x.csv"],
         ["x.csv", "y.csv", "postgresql://ann:hunter2@ADDRESS/db"],
+        ["x.csv", "ann:hunter2@ADDRESS/db"],
+        ["x.csv", "Host=ADDRESS;Password=hunter2"],
+        ["x.csv", "host = 127.0.0.1 port = 1 password = hunter2"],
         ["x.csv", "y.csv", "--password=hunter2"],
     ],
 )

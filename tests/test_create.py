@@ -107,6 +107,20 @@ def test_some_columns_keep_what_they_can(caravan, db, other_db):
     assert relations(other_db) == ["orders", "orders_id_seq", "pk"]
 
 
+def test_a_parent_with_its_children_loses_the_rules_that_are_its_own(caravan, db, other_db):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY CHECK (id > 0), CHECK (false) NO INHERIT);
+        CREATE TABLE child () INHERITS (t); INSERT INTO child VALUES (1), (1)""")
+    assert "t_pkey" in caravan("copy", db, other_db, "--table", "t").stdout
+    assert contents(other_db, "t") == ["(1)", "(1)"]
+
+
+def test_a_missing_collation_costs_nothing_else(caravan, db, other_db):
+    db.run("""CREATE COLLATION own FROM "C"; CREATE TABLE t (v text COLLATE own) PARTITION BY LIST (v);
+        CREATE TABLE rest PARTITION OF t DEFAULT""")
+    assert 'the collation of "v"' in caravan("copy", db, other_db).stdout
+    assert relations(other_db) == ["rest", "t"]
+
+
 def test_a_file_carries_types_key_and_comments(caravan, db, other_db):
     db.run(SHOP)
     caravan("copy", db, "orders.parquet", "--table", "shop.orders", "--columns", "id,status,net")

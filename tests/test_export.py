@@ -125,6 +125,22 @@ def test_a_role_with_one_connection_still_gets_every_row(caravan, db, reader):
     assert ids(caravan, limited, "--table", "numbers", "--jobs", 3) == list(range(1, 100_001))
 
 
+@pytest.mark.parametrize("limit", [3, 4])
+def test_few_connections_for_both_ends_are_no_deadlock(caravan, db, reader, limit):
+    role, limited = reader
+    create_numbers(db, 150_000)
+    db.run(f"""GRANT SELECT ON numbers TO {role}; GRANT CREATE ON SCHEMA public TO {role};
+        ALTER ROLE {role} CONNECTION LIMIT {limit}""")
+    caravan("copy", limited, limited, "--table", "numbers", "--into", "twin", "--jobs", 4)
+    assert checksum(db, "twin") == checksum(db, "numbers")
+
+
+def test_a_subquery_in_a_condition_runs_once(caravan, db):
+    create_numbers(db, 150_000)
+    where = "id IN (SELECT id FROM numbers ORDER BY random() LIMIT 5000)"
+    assert len(ids(caravan, db, "--table", "numbers", "--where", where, "--jobs", 4)) == 5000
+
+
 def test_row_security_is_an_error_unless_asked_for(caravan, db, reader):
     role, limited = reader
     db.run(f"""CREATE TABLE t AS SELECT generate_series(1, 4) id; GRANT SELECT ON t TO {role};

@@ -133,10 +133,72 @@ def test_a_partition_is_not_recreated_outside_its_table(caravan, db):
     assert contents(db, "p") == ["(1)"]
 
 
-def test_replace_leaves_inheritance_children_alone(caravan, t):
-    t.run("CREATE TABLE child () INHERITS (t); INSERT INTO child VALUES (9, 'z')")
-    load(caravan, t, "id,v\n3,c\n", "replace")
-    assert contents(t, "t") == ["(3,c)", "(9,z)"]
+@pytest.mark.parametrize("mode", ["replace", "merge"])
+def test_inheritance_children_are_neither_doubled_nor_emptied(caravan, db, other_db, mode):
+    for each in (db, other_db):
+        each.run("""CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE child () INHERITS (t);
+            INSERT INTO t VALUES (1); INSERT INTO child VALUES (2)""")
+    copy = ["copy", db, other_db, "--mode", mode, "--key", "id", "--table", "t"]
+    assert "public.child, which inherits from it" in caravan(*copy, code=1).stderr
+    caravan(*copy, "--table", "child")
+    caravan(*copy, "--exclude", "child")
+    assert contents(other_db, "t") == ["(1)", "(2)"]
+
+
+SPLIT = """CREATE SCHEMA parts; CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id);
+    CREATE TABLE parts.one PARTITION OF t FOR VALUES IN (1);
+    CREATE TABLE parts.rest PARTITION OF t DEFAULT; INSERT INTO t VALUES (1), (2);"""
+
+
+def test_a_foreign_key_to_a_partition_never_cascades(caravan, db):
+    db.run(SPLIT + "CREATE TABLE c (id int REFERENCES parts.one ON DELETE CASCADE)")
+    db.run("INSERT INTO c VALUES (1)")
+    load(caravan, db, "id\n1\n", "merge")
+    assert "public.c" in load(caravan, db, "id\n1\n", "replace", code=1).stderr
+    assert contents(db, "c") == ["(1)"]
+
+
+def test_partitions_are_loaded_once_and_an_excluded_one_is_never_emptied(caravan, db, other_db):
+    db.run(SPLIT)
+    other_db.run(SPLIT)
+    copy = ["copy", db, other_db, "--mode", "replace", "--table", "t"]
+    assert caravan.json(*copy, "--table", "parts.*")["rows"] == 2
+    assert "excluded" in caravan(*copy, "--exclude", "parts.one", code=1).stderr
+    assert contents(other_db, "t") == ["(1)", "(2)"]
+    caravan("verify", db, other_db, "--table", "t", "--exclude", "parts.one")
+
+
+def test_replace_fails_if_the_old_rows_stay(caravan, t):
+    t.run("CREATE RULE keep AS ON DELETE TO t DO INSTEAD NOTHING")
+    assert "keeps the old rows" in load(caravan, t, "id,v\n3,c\n", "replace", code=1).stderr
+    assert contents(t, "t") == ["(1,a)", "(2,b)"]
+
+
+def test_merge_never_puts_one_row_in_place_of_several(caravan, t):
+    t.run("UPDATE t SET v = 'a'")
+    error = load(caravan, t, "id,v\n3,a\n", "merge", "--key", "v", code=1).stderr
+    assert "2 of its rows have the same key, (v) = (a)" in error
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [
+        ("interval '1 day 3 hours'", "interval day"),
+        ("tsrange('2020-01-01 10:00', '2020-01-03 11:00')", "daterange"),
+        ("'abc'::text", '"char"'),
+    ],
+)
+def test_a_value_that_the_server_would_cut_is_refused(caravan, db, value, kind):
+    db.run(f"CREATE TABLE t (v {kind})")
+    query = f"SELECT {value} v"
+    caravan("copy", db, db, "--query", query, "--into", "t", "--mode", "append", code=1)
+    assert contents(db, "t") == []
+
+
+def test_a_descending_identity_goes_on_below_the_new_rows(caravan, db):
+    db.run("CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY (INCREMENT -1))")
+    load(caravan, db, "id\n-1\n-5\n", "append")
+    assert db.value("INSERT INTO t DEFAULT VALUES RETURNING id") == -6
 
 
 @pytest.mark.parametrize("extra", ["", ", kept int DEFAULT 0"], ids=["whole", "some"])

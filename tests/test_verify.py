@@ -72,6 +72,12 @@ def test_values_are_compared_not_their_spellings(caravan, db, tmp_path):
     caravan("verify", "a.parquet", db, "--table", "a", code=3)
 
 
+def test_between_tables_a_value_that_lost_its_spelling_differs_both_ways(caravan, db):
+    db.run("CREATE TABLE a AS SELECT '007'::text v; CREATE TABLE b AS SELECT 7 v")
+    caravan("verify", db, db, "--table", "a", "--into", "b", code=3)
+    caravan("verify", db, db, "--table", "b", "--into", "a", code=3)
+
+
 def test_a_cast_says_how_to_compare(caravan, tmp_path):
     (tmp_path / "a.csv").write_text("v\n1.5\n")
     (tmp_path / "b.csv").write_text("v\n1.50\n")

@@ -25,6 +25,10 @@ bool SpelledAlike(const pg::Type& a, const pg::Type& b) {
          (a.family() == pg::Family::kText && unpadded(a) && unpadded(b));
 }
 
+bool KeepsSpelling(const Column& column) {
+  return column.base_type == "json" || pg::Type(column.base_type).family() == pg::Family::kText;
+}
+
 class Comparer {
  public:
   Comparer(std::array<Side, 2> sides, Job& job) : sides_(std::move(sides)), job_(job) {}
@@ -78,7 +82,11 @@ class Comparer {
       paired[*found] = true;
       shapes_[0].columns.push_back(i);
       shapes_[1].columns.push_back(*found);
-      for (Shape& shape : shapes_) shape.types.push_back(typed == 0 ? a.base_type : b.base_type);
+      // Between two tables, reading one's text as the other's type would hide what that loses.
+      const bool in_tables = sides_[0].on_server != nullptr && sides_[1].on_server != nullptr;
+      const bool as_text = in_tables && KeepsSpelling(a) != KeepsSpelling(b);
+      for (Shape& shape : shapes_)
+        shape.types.push_back(as_text ? "text" : (typed == 0 ? a : b).base_type);
       result_.on_servers &= SpelledAlike(pg::Type(a.base_type), pg::Type(b.base_type));
       common_.columns.push_back(a);
     }

@@ -144,12 +144,13 @@ class Copier {
     options.mode = request_.mode;
     options.key = request_.key;
     options.keeps_rejects = !request_.rejects.empty();
-    const auto is_its_own_target = [](const Transfer& transfer, const Table& target) {
-      return transfer.source->table().name.name == target.name.name;
+    const auto may_be_read = [this](const Table& target) {
+      return std::ranges::any_of(transfers_, [&](const Transfer& each) {
+        return each.source->table().name.name == target.name.name;
+      });
     };
-    options.lock_late =
-        from_ && from_->identity() == to_->identity() &&
-        (options.truncate || std::ranges::equal(transfers_, targets_, is_its_own_target));
+    options.lock_late = from_ && from_->identity() == to_->identity() &&
+                        (options.truncate || std::ranges::any_of(targets_, may_be_read));
     return to_->OpenDestination(options);
   }
 

@@ -11,6 +11,10 @@ namespace {
 std::string Comparable(const Column& column) {
   const std::string name = QuoteName(column.name);
   const pg::Type type(column.base_type);
+  for (const std::string_view shape : {"point", "lseg", "box", "path", "polygon", "circle"}) {
+    if (type.name() == shape)
+      return fmt::format("{}_send({})", shape == "polygon" ? "poly" : shape, name);
+  }
   if (type.family() != pg::Family::kFloat) return name;
   if (type.is_array()) return fmt::format("array_send({}::{})", name, type.name());
   return fmt::format("CASE WHEN {0} = 'NaN' THEN '' ELSE float8send({0}) END", name);

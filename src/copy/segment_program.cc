@@ -70,7 +70,7 @@ class InputSource final : public Source {
 /// One segment's slices of a source. All see the same slices, and deal them out alike.
 class ShareSource final : public Source {
  public:
-  ShareSource(std::unique_ptr<Source> whole, int segment, int segments)
+  ShareSource(std::shared_ptr<Source> whole, int segment, int segments)
       : whole_(std::move(whole)), segment_(segment), dealt_(segments) {}
 
   [[nodiscard]] const Table& table() const override { return whole_->table(); }
@@ -88,7 +88,7 @@ class ShareSource final : public Source {
   }
 
  private:
-  std::unique_ptr<Source> whole_;
+  std::shared_ptr<Source> whole_;
   int segment_;
   std::vector<int64_t> dealt_;  // The weight that each segment has so far.
 };
@@ -183,7 +183,7 @@ void ReadOnSegment(const std::string& word, int segment, int segments) {
   Job job(work.limits);
   files::ReadOptions options{.selection = {.columns = work.selected}};
   if (work.any_name) options.kind = files::FileKind{files::Format::kParquet};
-  auto source = Reaching(segment, [&] {
+  std::shared_ptr<Source> source = Reaching(segment, [&] {
     if (!work.folder.empty()) std::filesystem::current_path(work.folder);
     if (Fingerprint(files::ListFiles(work.path, options.kind, job)) != work.fingerprint)
       throw Error(fmt::format("it sees other files at {}, or they have just changed", work.path));

@@ -70,7 +70,7 @@ class Verifier {
   /// Qualifies `names` as the second database would.
   std::map<TableName, Entry> FindTables(std::vector<TableName>& names) {
     second_ = Warehouse::Open(request_.to, request_.access, job_);
-    warehouse::TableChoice choice;
+    warehouse::TableChoice choice{.excluded = request_.choice.excluded};
     for (TableName& name : names) {
       if (name.name.empty())
         throw Error(ErrorKind::kUsage, "name the table to compare with --table");
@@ -79,7 +79,6 @@ class Verifier {
     }
     if (choice.tables.empty()) return {};
     if (IsWholeSetCompared()) {
-      choice.excluded = request_.choice.excluded;
       for (const std::string& text : request_.choice.tables.empty() ? std::vector<std::string>{"*"}
                                                                     : request_.choice.tables) {
         const TablePattern pattern(text);

@@ -84,6 +84,7 @@ CodecPtr ByteaCodec(Modifiers);
 /// Text only. Refuses more digits after a point than the server would keep.
 CodecPtr IntervalCodec(Modifiers);
 CodecPtr MoneyCodec(Modifiers);
+CodecPtr ByteCharCodec(Modifiers);
 /// Text only, unchecked.
 CodecPtr OpaqueCodec(Modifiers);
 CodecPtr ArrayCodec(CodecPtr element, uint32_t element_oid);

@@ -83,6 +83,18 @@ class LimitedPlaces final : public TextualCodec {
   size_t places_;
 };
 
+/// The one byte of a "char", which may be written as an octal escape.
+class ByteChar final : public TextualCodec {
+ public:
+  [[nodiscard]] bool has_binary() const override { return false; }
+
+ private:
+  [[nodiscard]] Verdict Judge(Cell text) const override {
+    return text.size() <= 1 || (text.size() == 4 && text.starts_with('\\')) ? Verdict::kOk
+                                                                            : Verdict::kTooLong;
+  }
+};
+
 /// The binary form is the text after a version byte. The server checks the syntax.
 class Jsonb final : public TranscodingCodec {
   [[nodiscard]] Verdict Judge(Cell text) const override {
@@ -190,6 +202,7 @@ CodecPtr IntervalCodec(Modifiers modifiers) {
   return std::make_shared<LimitedPlaces>(modifiers.first.value_or(6));
 }
 CodecPtr MoneyCodec(Modifiers) { return std::make_shared<LimitedPlaces>(2); }
+CodecPtr ByteCharCodec(Modifiers) { return std::make_shared<ByteChar>(); }
 CodecPtr OpaqueCodec(Modifiers) { return std::make_shared<Opaque>(); }
 
 }  // namespace caravan::pg

@@ -47,6 +47,7 @@ constexpr auto kTypes = std::to_array<Row>({
     {"interval{}",                    "",                        Family::kOther,     IntervalCodec},
     {"time{} with time zone",         "|timetz|",                Family::kOther,     IntervalCodec},
     {"money",                         "",                        Family::kOther,     MoneyCodec},
+    {"\"char\"",                      "",                        Family::kOther,     ByteCharCodec},
 });
 // clang-format on
 

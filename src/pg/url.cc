@@ -2,8 +2,6 @@
 
 #include <libpq-fe.h>
 
-#include <algorithm>
-#include <array>
 #include <map>
 #include <memory>
 
@@ -12,34 +10,42 @@
 
 namespace caravan::pg {
 
+namespace {
+
+constexpr auto kNone = std::string_view::npos;
+
+/// Null if libpq cannot read it.
+auto ParseOptions(const std::string& url) {
+  return std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)>(
+      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
+}
+
+}  // namespace
+
 bool IsDatabaseUrl(std::string_view place) {
-  constexpr std::array kStarts = {"postgresql://", "postgres://"};
-  constexpr std::array kKeywords = {"host=", "dbname=", "service=", "user="};
-  const auto starts = [&](const char* prefix) { return place.starts_with(prefix); };
+  if (place.starts_with("postgresql://") || place.starts_with("postgres://")) return true;
   // `host=a/part-0.parquet` is a path into a partitioned folder.
-  const bool path =
-      place.find('/') != std::string_view::npos && place.find(' ') == std::string_view::npos;
-  return std::ranges::any_of(kStarts, starts) || (!path && std::ranges::any_of(kKeywords, starts));
+  const bool is_path = place.find('/') != kNone && place.find(' ') == kNone;
+  return !is_path && place.find('=') != kNone && ParseOptions(std::string(place)) != nullptr;
 }
 
 bool MayHoldPassword(std::string_view text) {
-  constexpr auto kNone = std::string_view::npos;
+  std::string squeezed = ToLower(text);
+  std::erase(squeezed, ' ');
   const size_t scheme = text.find(":/");
   const size_t at = text.rfind('@');
-  return text.find("password=") != kNone ||
-         (scheme != kNone && at != kNone && text.find(':', scheme + 1) < at);
+  return squeezed.find("password=") != kNone || squeezed.find("pwd=") != kNone ||
+         (at != kNone && text.find(':', scheme < at ? scheme + 1 : 0) < at);
 }
 
 std::string DescribeUrl(const std::string& url) {
-  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
-      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
+  const auto options = ParseOptions(url);
   std::map<std::string_view, std::string_view> parts;
   for (const auto* option = options.get(); option != nullptr && option->keyword != nullptr;
        ++option) {
     if (option->val != nullptr) parts[option->keyword] = option->val;
   }
   // A password with a bare @ or / spills into these parts, which libpq's own messages would show.
-  constexpr auto kNone = std::string_view::npos;
   const bool bare_at = url.substr(0, url.find('?')).find('@') != kNone;
   const bool spilled = parts["host"].find('@', 1) != kNone ||
                        parts["port"].find_first_not_of("0123456789,") != kNone ||

@@ -152,6 +152,29 @@ def test_merges_by_other_keys_and_of_some_columns(caravan, citus_db, columns, ki
     assert contents(citus_db, "t") == [f"(1,a,{old})", f"(2,,{old})", "(3,c,0)", f"(9,z,{new})"]
 
 
+def test_a_reference_table_is_replaced_with_the_tables_that_refer_to_it(caravan, db, citus_db):
+    tables = "CREATE TABLE r (id int PRIMARY KEY); CREATE TABLE t (id int, r int REFERENCES r)"
+    db.run(tables + "; INSERT INTO r VALUES (1); INSERT INTO t VALUES (2, 1)")
+    citus_db.run(tables)
+    citus_db.run("SELECT create_reference_table('r')")
+    citus_db.run("SELECT create_distributed_table('t', 'id')")
+    for _ in range(2):
+        caravan("copy", db, citus_db, "--mode", "replace")
+    caravan("verify", db, citus_db)
+
+
+def test_columnar_tables_and_sharded_schemas(caravan, citus_db):
+    citus_db.run("CREATE EXTENSION IF NOT EXISTS citus_columnar")
+    citus_db.run("CREATE TABLE t USING columnar AS SELECT 1 id; CREATE SCHEMA tenant")
+    citus_db.run("SELECT citus_schema_distribute('tenant')")
+    copy = ["copy", citus_db, citus_db, "--table", "t", "--into"]
+    caravan(*copy, "twin")
+    assert "--truncate" in caravan(*copy, "twin", "--mode", "replace", code=1).stderr
+    caravan(*copy, "twin", "--mode", "replace", "--truncate")
+    caravan(*copy, "tenant.t", *BY_ID)
+    assert contents(citus_db, "tenant.t") == contents(citus_db, "twin") == ["(1)"]
+
+
 @ROUTES
 def test_a_null_key_is_a_bad_row(caravan, citus_db, route):
     arguments = ["copy", "-", citus_db, "--into", "t", "--route", route, *BY_ID]

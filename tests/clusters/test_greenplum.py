@@ -89,6 +89,7 @@ def test_every_type_goes_there_and_back(caravan, db, other_db, gp_db, route, sam
 
 def test_floats_are_equal_to_verify_although_the_servers_spell_them_differently(caravan, db, gp_db):
     create_table(db, "")
+    db.run("ALTER TABLE t ADD place point DEFAULT point(1 / 3.0, 0.1)")
     caravan("copy", db, gp_db)
     assert caravan.json("verify", db, gp_db)["tables"][0]["hashed_on_servers"]
     gp_db.run("UPDATE t SET share = share * (1 + 3e-16::float8) WHERE id = 1")
@@ -228,6 +229,13 @@ def test_partitions_are_translated_both_ways(caravan, db, gp_db, gp3_db):
     caravan("copy", db, gp3_db)
     assert gp3_db.rows(leaves) == gp_db.rows(leaves)
     assert relations(gp3_db) == relations(gp_db)
+
+
+def test_a_name_with_no_room_for_its_partitions_is_refused(caravan, gp_db):
+    create_table(gp_db, LAYOUTS["partitioned"], rows=1)
+    names = relations(gp_db)
+    assert "no room" in caravan("copy", gp_db, gp_db, "--into", "x" * 56, code=1).stderr
+    assert relations(gp_db) == names
 
 
 def test_what_greenplum_6_lacks_is_listed(caravan, db, gp_db):

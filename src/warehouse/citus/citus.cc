@@ -40,6 +40,16 @@ void Replicate(pg::Connection& session, const TableName& table) {
   session.Query("SELECT create_reference_table($1)", {table.sql()});
 }
 
+/// Citus places the tables of such a schema itself.
+bool IsInShardedSchema(pg::Connection& session, const TableName& table) {
+  return !session.Query("SELECT pg_catalog.to_regclass('pg_catalog.pg_dist_schema')")[0].IsNull(
+             0) &&
+         !session
+              .Query("SELECT 1 FROM pg_catalog.pg_dist_schema WHERE schemaid = to_regnamespace($1)",
+                     {QuoteName(table.schema)})
+              .empty();
+}
+
 /// Takes away what Citus cannot distribute.
 void Simplify(const Table& table, Definition& definition) {
   for (const Column& column : table.columns) {
@@ -75,6 +85,10 @@ Citus::Citus(pg::Connection connection, const warehouse::Access& access, Job& jo
 postgres::Placement Citus::Place(Table& table, Definition& definition,
                                  const warehouse::LoadOptions& options) {
   Distribution& distribution = definition.distribution;
+  if (IsInShardedSchema(first_session(), table.name)) {
+    distribution = {};
+    return PlaceOnHeap(definition, options);
+  }
   const int shards =
       definition.on_greenplum || !options.distributed_by.empty() ? 0 : distribution.parts;
   std::vector<std::string> key = options.distributed_by;
@@ -120,6 +134,13 @@ postgres::Placement Citus::PlaceStaging(const Table& target, const std::vector<s
   return {.distribute = StagesBeside(target, key)
                             ? ByHash(distribution.key.front(), target.name.sql(), 0)
                             : Replicate};
+}
+
+void Citus::PrepareToChange(pg::Connection& session, const Table& target) {
+  // A foreign key to a reference table can be checked only over one connection to each worker.
+  if (target.definition->is_replicated() && !target.definition->referrers.empty()) {
+    session.Execute("SET LOCAL citus.multi_shard_modify_mode = sequential");
+  }
 }
 
 std::string Citus::BuilderSettings() const { return ""; }

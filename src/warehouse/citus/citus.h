@@ -14,6 +14,7 @@ class Citus final : public postgres::Postgres {
                             const warehouse::LoadOptions& options) override;
   postgres::Placement PlaceStaging(const Table& target,
                                    const std::vector<std::string>& key) override;
+  void PrepareToChange(pg::Connection& session, const Table& target) override;
   [[nodiscard]] std::string BuilderSettings() const override;
   Route ChooseLoadRoute(const Table& target, const std::vector<std::string>& key,
                         const warehouse::LoadOptions& options) override;

@@ -109,7 +109,7 @@ void ClusterSnapshot::Confirm(const Table& table) {
 std::optional<std::vector<postgres::Scan>> ClusterSnapshot::Split(
     const postgres::Scan& scan) const {
   // An excluded partition is told by its OID on the coordinator.
-  if (on_workers_.empty() ||
+  if (on_workers_.empty() || scan.indivisible ||
       (!scan.whole_condition.empty() && scan.where.starts_with(scan.whole_condition)))
     return std::nullopt;
   std::map<Node, std::vector<postgres::Scan::Part>> parts;

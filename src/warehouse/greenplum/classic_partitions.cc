@@ -147,6 +147,17 @@ void ReadClassicPartitions(pg::Connection& session, std::span<postgres::Draft> d
   }
 }
 
+void RequireRoomForPartitionNames(const TableName& wanted, pg::Connection& session,
+                                  const TableName& hidden) {
+  const auto alike = session.Query(R"(
+      SELECT 1 FROM pg_catalog.pg_class WHERE relkind = 'r' AND relname ~ ('^' || $1 || '(_|$)')
+      GROUP BY ($2 || substr(relname, length($1) + 1))::name HAVING count(*) > 1)",
+                                   {hidden.name, wanted.name});
+  if (alike.empty()) return;
+  throw Error(fmt::format("the name {} leaves no room for those of its partitions", wanted.label()),
+              "choose a shorter one with --into");
+}
+
 std::string ToClassicPartitions(Members members) { return ClauseWriter(members).Write(); }
 
 }  // namespace caravan::greenplum

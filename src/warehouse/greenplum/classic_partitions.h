@@ -18,4 +18,8 @@ void ReadClassicPartitions(pg::Connection& session, std::span<postgres::Draft> d
 /// several columns, expressions, or branches that differ in shape.
 std::string ToClassicPartitions(std::span<const Definition::Member> members);
 
+/// Renaming `hidden` renames its partitions, and cuts their names. Throws if two would be alike.
+void RequireRoomForPartitionNames(const TableName& wanted, pg::Connection& session,
+                                  const TableName& hidden);
+
 }  // namespace caravan::greenplum

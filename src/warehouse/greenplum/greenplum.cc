@@ -41,7 +41,11 @@ postgres::Placement Greenplum::Place(Table& table, Definition& definition,
       definition.left_behind.push_back(fmt::format("how {} is generated", Excerpt(column.name)));
     }
   }
-  return {postgres::QuoteStorageOptions(options.with), DistributionSql(definition.distribution)};
+  postgres::Placement placement{postgres::QuoteStorageOptions(options.with),
+                                DistributionSql(definition.distribution)};
+  if (!definition.classic_partitions.empty())
+    placement.distribute = std::bind_front(RequireRoomForPartitionNames, table.name);
+  return placement;
 }
 
 void Greenplum::Distribute(const Table& table, Definition& definition,
@@ -73,7 +77,7 @@ void Greenplum::AdaptStorage(Definition& definition, bool overridden) const {
   if (!definition.on_greenplum && !definition.root().storage.empty())
     definition.left_behind.emplace_back("storage options");
   if (!definition.on_greenplum || overridden) {
-    for (Definition::Member& member : definition.members) member.storage.clear();
+    for (Definition::Member& member : definition.members) member.method = member.storage = "";
     for (auto& [column, rules] : definition.rules) rules.encoding.clear();
   }
   const bool declarative = !definition.root().partition_key.empty();
@@ -168,7 +172,9 @@ std::unique_ptr<warehouse::TableSource> Greenplum::OpenScan(postgres::Scan scan)
     need.prefers_coordinator = "the coordinator must order or finish the rows";
   }
   const Route route = routes_.Choose(need);
-  if (scan.sorted && (route.name != kCoordinator || scan.query.empty())) {
+  const bool may_be_ordered =
+      scan.sorted && ToLower(scan.SelectSql()).find("order") != std::string::npos;
+  if (may_be_ordered && (route.name != kCoordinator || scan.query.empty())) {
     job().Note("any ORDER BY holds only for a --query as it stands, through the coordinator");
   }
   if (route.name == kCoordinator) return std::make_unique<postgres::CopySource>(scan, route, job());

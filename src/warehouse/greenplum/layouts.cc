@@ -77,6 +77,7 @@ void ReadLayouts(const Cluster& cluster, pg::Connection& session,
       member.storage = layout.kind_of_storage.empty()
                            ? member.storage
                            : layout.kind_of_storage + Clause(", {}", member.storage);
+      if (!layout.kind_of_storage.empty()) member.method.clear();
       if (layout.is_external) member.kind = 'f';
       // During an expansion, each partition moves to the new segments in its turn.
       if (layout.distribution.parts != distribution.parts ||

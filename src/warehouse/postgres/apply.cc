@@ -36,13 +36,15 @@ class Applier {
   }
 
   void Run(int64_t rows) {
-    RefuseRepeatedKeys();
+    RequireUnique(staging_.sql() + " s", "s", "rows");
+    const std::vector<Group> groups = GroupByNulls();
+    for (const Group& group : groups) RefuseAmbiguousKeys(group);
     if (MustUpdateInPlace()) {
       RequireAllRows(target_, Count("true"), rows);
-      for (const Group& group : GroupByNulls()) UpdateAndAdd(group);
+      for (const Group& group : groups) UpdateAndAdd(group);
       return;
     }
-    for (const auto& [members, match] : GroupByNulls()) {
+    for (const auto& [members, match] : groups) {
       session_.Execute(fmt::format("DELETE FROM {} t USING {} s WHERE {} AND {}", table_,
                                    staging_.sql(), members, match));
     }
@@ -80,15 +82,28 @@ class Applier {
     return session_.Query(sql)[0].Int(0);
   }
 
-  void RefuseRepeatedKeys() {
+  /// `rows` is a FROM clause, in which those called `alias` must have each key once.
+  void RequireUnique(const std::string& rows, const std::string& alias, std::string_view whose) {
+    const std::string key = JoinEach(changes_.key, alias + ".{0}", ", ");
     const auto repeated = session_.Query(fmt::format(
-        "SELECT ROW({0})::text, count(*) FROM {1} GROUP BY {0} HAVING count(*) > 1 LIMIT 1",
-        QuoteNames(changes_.key), staging_.sql()));
+        "SELECT ROW({0})::text, count(*) FROM {1} GROUP BY {0} HAVING count(*) > 1 LIMIT 1", key,
+        rows));
     if (repeated.empty()) return;
-    throw Error(fmt::format("cannot merge into {}: {} rows have the same key, ({}) = {}",
-                            target_.name.label(), repeated[0].Text(1),
+    throw Error(fmt::format("cannot merge into {}: {} {} have the same key, ({}) = {}",
+                            target_.name.label(), repeated[0].Text(1), whose,
                             fmt::join(changes_.key, ", "), repeated[0].Text(0)),
                 "keep one row for each key, or name a longer --key");
+  }
+
+  /// One row must not take the place of several.
+  void RefuseAmbiguousKeys(const Group& group) {
+    const auto& unique = target_.primary_key;
+    if (!unique.empty() &&
+        std::ranges::all_of(unique, [this](const auto& column) { return IsInKey(column); }))
+      return;
+    RequireUnique(fmt::format("{} t, {} s WHERE {} AND {}", table_, staging_.sql(), group.members,
+                              group.match),
+                  "t", "of its rows");
   }
 
   std::vector<Group> GroupByNulls() {

@@ -59,7 +59,8 @@ class Reader {
                                     .partition_key = row.Text(10),
                                     .storage = row.Text(11),
                                     .pages = row.Int(12),
-                                    .bytes = row.Int(13)});
+                                    .bytes = row.Int(13),
+                                    .method = row.Text(14)});
     }
     for (const Draft& draft : drafts_) {
       if (draft.definition->members.empty())

@@ -32,12 +32,17 @@ std::string MembersSql(const Dialect& dialect) {
            (SELECT string_agg(format('%I=%L', option_name, option_value), ', ')
             FROM pg_options_to_table(reloptions)),
            {bytes} / current_setting('block_size')::int,
-           {bytes} + coalesce((SELECT {bytes} FROM (SELECT c.reltoastrelid AS oid) c WHERE oid <> 0), 0)
+           {bytes} + coalesce((SELECT {bytes} FROM (SELECT c.reltoastrelid AS oid) c WHERE oid <> 0), 0),
+           {method}
     FROM tree JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
     WHERE depth = 0 OR relpersistence <> 't'
     ORDER BY root, depth, member)",
       "attached"_a = dialect.Since(140000, "NOT inhdetachpending", "true"),
       "is_partition"_a = dialect.is_partition, "is_heap"_a = dialect.is_heap,
+      "method"_a = dialect.Since(
+          120000,
+          "(SELECT quote_ident(amname) FROM pg_am a WHERE a.oid = relam AND amname <> 'heap')",
+          "NULL"),
       "bound"_a = dialect.Since(100000, "pg_get_expr(relpartbound, c.oid)", "NULL"),
       "key"_a = dialect.Since(100000, "pg_get_partkeydef(c.oid)", "NULL"),
       "bytes"_a = dialect.bytes);
@@ -50,7 +55,8 @@ std::string AttributesSql(const Dialect& dialect) {
            (SELECT format('%I.%I', nspname, collname)
             FROM pg_collation o JOIN pg_namespace n ON n.oid = collnamespace
             WHERE o.oid = attcollation AND attcollation <> typcollation),
-           pg_get_expr(adbin, adrelid), {identity}
+           -- Naming the table costs time for each of its columns, and a default needs none.
+           pg_get_expr(adbin, CASE WHEN {generated} THEN adrelid ELSE 0 END), {identity}
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
     LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
     LEFT JOIN pg_description
@@ -152,8 +158,12 @@ std::string UserTypesSql() {
       WHEN 'e' THEN format('CREATE TYPE %s AS ENUM (%s)', t.oid::regtype,
         (SELECT string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder)
          FROM pg_enum WHERE enumtypid = t.oid))
-      WHEN 'd' THEN format('CREATE DOMAIN %s AS %s %s %s %s', t.oid::regtype,
-        format_type(typbasetype, typtypmod), 'DEFAULT ' || pg_get_expr(typdefaultbin, 0),
+      WHEN 'd' THEN format('CREATE DOMAIN %s AS %s %s %s %s %s', t.oid::regtype,
+        format_type(typbasetype, typtypmod),
+        (SELECT format('COLLATE %I.%I', nspname, collname) FROM pg_collation o
+         JOIN pg_namespace m ON m.oid = collnamespace
+         WHERE o.oid = t.typcollation AND collname <> 'default'),
+        'DEFAULT ' || pg_get_expr(typdefaultbin, 0),
         CASE WHEN typnotnull THEN 'NOT NULL' END,
         (SELECT string_agg(format('CONSTRAINT %I %s', conname, pg_get_constraintdef(oid)), ' ')
          FROM pg_constraint WHERE contypid = t.oid AND contype = 'c' AND convalidated))
@@ -175,6 +185,9 @@ std::string UserTypesSql() {
 std::string SurroundingsSql(const Dialect& dialect) {
   return fmt::format(
       R"(
+    WITH RECURSIVE tree(root, member) AS (
+      SELECT oid, oid FROM pg_class WHERE oid = ANY($1::oid[])
+      UNION SELECT root, inhrelid FROM tree JOIN pg_inherits ON inhparent = member)
     SELECT objoid, 'comment', NULL, description FROM pg_description
     WHERE objoid = ANY($1::oid[]) AND classoid = 'pg_class'::regclass AND objsubid = 0
     UNION
@@ -183,14 +196,22 @@ std::string SurroundingsSql(const Dialect& dialect) {
           WHERE classid = 'pg_rewrite'::regclass AND refclassid = 'pg_class'::regclass
             AND refobjid = ANY($1::oid[]) AND ev_class <> refobjid
           UNION ALL
-          SELECT confrelid, CASE WHEN confdeltype IN ('a', 'r') THEN 'referrer' ELSE 'follower' END,
+          SELECT root, CASE WHEN confdeltype IN ('a', 'r') THEN 'referrer' ELSE 'follower' END,
                  coalesce({referrer_root}, conrelid)
-          FROM pg_constraint WHERE confrelid = ANY($1::oid[])) other(root, what, oid)
+          FROM tree JOIN pg_constraint ON confrelid = member) other(root, what, oid)
     JOIN pg_class c ON c.oid = other.oid JOIN pg_namespace n ON n.oid = relnamespace
+    UNION
+    SELECT root, 'triggers', NULL, NULL FROM tree JOIN pg_trigger ON tgrelid = member
+    WHERE NOT tgisinternal
+    UNION
+    SELECT root, 'NOT NULL and defaults that only some partitions have', NULL, NULL
+    FROM tree JOIN pg_class c ON c.oid = member AND member <> root AND {is_partition}
+    JOIN pg_attribute own ON own.attrelid = member AND own.attnum > 0
+    JOIN pg_attribute base ON base.attrelid = root AND base.attname = own.attname
+    WHERE own.attnotnull > base.attnotnull OR own.atthasdef > base.atthasdef
     UNION
     SELECT * FROM (
       SELECT c.oid, unnest(ARRAY[
-        (SELECT 'triggers'::text FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal LIMIT 1),
         CASE WHEN relhasrules AND relkind = 'r' THEN 'rules' END,
         CASE WHEN {row_security} THEN 'row security' END,
         CASE WHEN relacl IS NOT NULL THEN 'grants' END,
@@ -203,6 +224,7 @@ std::string SurroundingsSql(const Dialect& dialect) {
         NULL::text AS a, NULL::text AS b
       FROM pg_class c WHERE c.oid = ANY($1::oid[])) has WHERE what IS NOT NULL
     ORDER BY 1, 2, 3, 4)",
+      "is_partition"_a = dialect.is_partition,
       "referrer_root"_a = dialect.Since(120000, "pg_partition_root(conrelid)::oid", "NULL"),
       "row_security"_a = dialect.Since(90500, "relrowsecurity", "false"),
       "statistics"_a = dialect.Since(100000,

@@ -41,10 +41,14 @@ class CopySink final : public Sink {
       channel_->Send(conformer_.Conform(batch), encoder_, conformer_);
     }
 
-    void Close() override {
-      if (channel_ != sink_.shared_) sink_.stored_ += channel_->Close(conformer_);
-      sink_.rejected_ += conformer_.rejected();
+    /// A thread that waits for a session of the source must hold none of the target, or a server
+    /// that gives few of them would leave two threads waiting for each other.
+    void EndSlice() override {
+      if (channel_ != sink_.shared_)
+        sink_.stored_ += std::exchange(channel_, nullptr)->Close(conformer_);
     }
+
+    void Close() override { sink_.rejected_ += conformer_.rejected(); }
 
    private:
     CopySink& sink_;

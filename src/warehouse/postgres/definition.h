@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -42,7 +43,9 @@ struct Definition {
     std::string partition_key;  // `RANGE (day)`
     std::string storage;        // `fillfactor=70`
     int64_t pages = 0;
-    int64_t bytes = 0;  // With TOAST.
+    int64_t bytes = 0;    // With TOAST.
+    std::string method;   // Its access method, unless that is heap.
+    bool is_read = true;  // At a source: its rows are among the table's.
   };
 
   struct Constraint {
@@ -111,6 +114,10 @@ struct Definition {
   [[nodiscard]] bool is_table() const { return root().kind == 'r' || root().kind == 'p'; }
   [[nodiscard]] bool is_partitioned() const {
     return root().kind == 'p' || (members.size() > 1 && members[1].is_partition);
+  }
+  /// The rows of inheritance children are read as the table's own.
+  [[nodiscard]] bool includes_children() const {
+    return !is_partitioned() && std::ranges::count(members, true, &Member::is_read) > 1;
   }
   /// For a statement that must not reach inheritance children, which are tables of their own.
   [[nodiscard]] std::string own_rows_sql() const {

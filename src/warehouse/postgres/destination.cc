@@ -48,11 +48,13 @@ class DatabaseDestination final : public Destination {
     RequireShortName(rows.name.name);
     std::optional<Table> target = warehouse_.Describe(session, rows.name);
     const TableName name = target ? target->name : Qualify(rows.name);
-    if (!targets_.insert(name).second) {
-      throw Error(fmt::format("two tables would both be copied to {}", name.label()),
-                  "copy them separately, with --into");
+    Claim(name);
+    if (target) {
+      for (const Definition::Member& member : std::span(target->definition->members).subspan(1)) {
+        if (member.is_partition) Claim(member.name);
+      }
+      RequireUsable(rows, *target);
     }
-    if (target) RequireUsable(*target);
     if (target && options_.mode != Mode::kRecreate) return OpenExisting(rows, std::move(*target));
     if (target) doomed_.push_back(name.sql());
     return OpenNew(rows, name);
@@ -73,7 +75,9 @@ class DatabaseDestination final : public Destination {
       session->Commit();
     } catch (const pg::ServerError& error) {
       // The server would advise CASCADE.
-      throw Error(error.what(), error.state() == "2BP01" ? kKeepIt : error.hint());
+      throw Error(
+          Unhide(error.what(), targets_.size() == 1 ? targets_.begin()->label() : "a new table"),
+          error.state() == "2BP01" ? kKeepIt : error.hint());
     }
     published_ = true;
     try {
@@ -95,13 +99,27 @@ class DatabaseDestination final : public Destination {
     return name;
   }
 
-  void RequireUsable(const Table& target) const {
+  void Claim(const TableName& name) {
+    if (targets_.insert(name).second) return;
+    throw Error(fmt::format("two tables would both be copied to {}", name.label()),
+                "copy them separately, with --into");
+  }
+
+  void RequireUsable(const Table& rows, const Table& target) const {
     const std::string label = target.name.label();
     const Definition& definition = *target.definition;
     if (!definition.is_table()) throw Error(fmt::format("{} exists, and is not a table", label));
     if (options_.mode == Mode::kCreate) {
       throw Error(fmt::format("table {} exists", label),
                   "choose --mode append, replace, recreate or merge");
+    }
+    const bool empties = options_.mode == Mode::kReplace || options_.mode == Mode::kRecreate;
+    if (empties && definition.is_partitioned() && rows.definition &&
+        rows.definition->is_partitioned() &&
+        !std::ranges::all_of(rows.definition->members, &Definition::Member::is_read)) {
+      throw Error(
+          fmt::format("this would also empty the partitions of {} that are excluded", label),
+          "name the partitions to replace with --table");
     }
     if (options_.mode == Mode::kRecreate && definition.has_parent) {
       throw Error(

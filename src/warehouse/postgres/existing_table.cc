@@ -7,6 +7,7 @@
 #include <functional>
 #include <ranges>
 
+#include "pg/type.h"
 #include "warehouse/postgres/apply.h"
 
 namespace caravan::postgres {
@@ -19,11 +20,27 @@ bool HasDefault(const Table& table, const Column& column) {
           (!rules->second.expression.empty() || !rules->second.identity.empty()));
 }
 
+/// A server reads a tsrange as a daterange, or an interval as whole days, by cutting it.
+void RequireConvertible(const Column& source, const Column& target, const std::string& table) {
+  const pg::Type from(source.base_type);
+  const pg::Type to(target.base_type);
+  if (from.name() == to.name() || from.family() != pg::Family::kOther || to.is_known()) return;
+  throw Error(
+      fmt::format("column {} is {}, but {} in {}, and Caravan cannot tell whether its values fit",
+                  Excerpt(source.name), source.type, target.type, table),
+      "to let the server read them by its own rules, --cast the column to text");
+}
+
 }  // namespace
 
 ExistingTable::ExistingTable(const Table& rows, Table target, const warehouse::LoadOptions& options,
                              Postgres& warehouse)
-    : target_(std::move(target)), options_(options), warehouse_(warehouse) {
+    : target_(std::move(target)),
+      options_(options),
+      warehouse_(warehouse),
+      is_parent_alone_(rows.definition && rows.definition->members.size() > 1 &&
+                       !rows.definition->is_partitioned() &&
+                       !rows.definition->includes_children()) {
   MatchColumns(rows);
   if (options.mode == Mode::kMerge) ChooseKey(rows);
   Table loaded = target_.Select(loaded_columns());
@@ -50,7 +67,12 @@ void ExistingTable::MatchColumns(const Table& rows) {
                       Excerpt(column.name), Excerpt(target_.columns[*found].name), label),
           "choose one with --columns");
     }
-    columns_.push_back(target_.columns[*found]);
+    RequireConvertible(column, columns_.emplace_back(target_.columns[*found]), label);
+    if (columns_.back().generated && !column.generated) {
+      warehouse_.job().Note(
+          fmt::format("{}: column {} is generated, so the source's values are not used", label,
+                      Excerpt(column.name)));
+    }
   }
 
   std::vector<std::string> absent;
@@ -104,6 +126,7 @@ bool ExistingTable::IsReferredToBy(const ExistingTable& other) const {
 Load ExistingTable::Start(const pg::Pool::Lease& session,
                           const std::function<pg::Pool&()>& builders,
                           std::span<ExistingTable* const> all, HiddenNames& names) {
+  RefuseStrayChildren(all);
   const bool related = std::ranges::any_of(all, [this](const ExistingTable* other) {
     return IsReferredToBy(*other) || other->IsReferredToBy(*this);
   });
@@ -164,7 +187,27 @@ void ExistingTable::Apply(pg::Connection& session, std::span<ExistingTable* cons
   for (const ExistingTable* table : all) table->AdvanceSequences(session);
 }
 
+void ExistingTable::RefuseStrayChildren(std::span<ExistingTable* const> all) const {
+  if (options_.mode == Mode::kAppend) return;
+  for (const Definition::Member& member : std::span(target_.definition->members).subspan(1)) {
+    const auto is_it = [&](const ExistingTable* table) {
+      return table->target_.name == member.name;
+    };
+    if (member.is_partition && member.kind == 'f' && target_.definition->on_greenplum) {
+      throw Error(fmt::format("cannot change the rows of {}, whose partition {} is external",
+                              target_.name.label(), member.name.label()));
+    }
+    if (member.is_partition || is_parent_alone_ || std::ranges::any_of(all, is_it)) continue;
+    // Its rows would stay beside their new versions, and deleting them is more than was asked.
+    throw Error(
+        fmt::format("{} also shows the rows of {}, which inherits from it", target_.name.label(),
+                    member.name.label()),
+        "name that table too with --table, or leave its rows out of the source with --exclude");
+  }
+}
+
 void ExistingTable::Lock(pg::Connection& session) {
+  warehouse_.PrepareToChange(session, target_);
   // EXCLUSIVE keeps other writers out and lets readers in.
   const char* const mode = options_.mode == Mode::kAppend ? "ROW EXCLUSIVE" : "EXCLUSIVE";
   session.Execute(fmt::format("LOCK TABLE {} IN {} MODE", target_.name.sql(),
@@ -193,7 +236,20 @@ void ExistingTable::Empty(pg::Connection& session, std::span<ExistingTable* cons
                         : fmt::format("DELETE FROM {}", fmt::join(tables, "; DELETE FROM ")));
   } catch (const pg::ServerError& error) {
     if (error.state() != "23503" && error.state() != "0A000") throw;
-    throw Error(error.what(), "replace both tables in one copy, or use --mode merge");
+    const bool cannot_delete = error.state() == "0A000" && !options.truncate;
+    throw Error(error.what(), cannot_delete
+                                  ? "add --truncate"
+                                  : "replace both tables in one copy, or use --mode merge");
+  }
+  for (const ExistingTable* table : parents_first) {
+    const Definition& definition = *table->target_.definition;
+    if (definition.has_triggers &&
+        !session.Query(fmt::format("SELECT 1 FROM {} LIMIT 1", definition.own_rows_sql()))
+             .empty()) {
+      throw Error(
+          fmt::format("a trigger or rule keeps the old rows of {}", table->target_.name.label()),
+          "--truncate passes it by");
+    }
   }
 }
 
@@ -232,12 +288,15 @@ void ExistingTable::AdvanceSequences(pg::Connection& session) const {
     const auto rules = target_.definition->rules.find(column);
     if (rules == target_.definition->rules.end()) continue;
     const auto& sequence = rules->second.sequence;
-    if (!sequence || !sequence->owned || sequence->options.starts_with("INCREMENT -")) continue;
+    if (!sequence || !sequence->owned) continue;
     const std::string name = sequence->name.sql();
+    const int step = sequence->options.starts_with("INCREMENT -") ? -1 : 1;
     const auto failure = session.Attempt(
-        fmt::format("SELECT setval({}, highest) FROM (SELECT max({}) AS highest FROM {}) t "
-                    "WHERE highest > (SELECT last_value - (NOT is_called)::int FROM {})",
-                    QuoteLiteral(name), QuoteName(column), target_.name.sql(), name));
+        fmt::format("SELECT setval({0}, last) FROM (SELECT {1}({2}) AS last FROM {3}) t "
+                    "WHERE {4} * sign(last - (SELECT last_value - {4} * (NOT is_called)::int FROM "
+                    "{5})::numeric) > 0",
+                    QuoteLiteral(name), step > 0 ? "max" : "min", QuoteName(column),
+                    target_.name.sql(), step, name));
     if (failure) {
       warehouse_.job().Note(fmt::format("sequence {} was not moved past the new rows: {}",
                                         sequence->name.label(), failure->what()));

@@ -41,6 +41,7 @@ class ExistingTable {
   void ChooseKey(const Table& rows);
   [[nodiscard]] std::vector<std::string> loaded_columns() const;
   [[nodiscard]] bool IsReferredToBy(const ExistingTable& other) const;
+  void RefuseStrayChildren(std::span<ExistingTable* const> all) const;
   void Lock(pg::Connection& session);
   static void Empty(pg::Connection& session, std::span<ExistingTable* const> parents_first);
   void RefuseCascade(pg::Connection& session, std::span<ExistingTable* const> emptied) const;
@@ -50,6 +51,7 @@ class ExistingTable {
   Table target_;
   const warehouse::LoadOptions& options_;
   Postgres& warehouse_;
+  bool is_parent_alone_;  // The rows are known to be a parent's, without its children's.
   std::vector<Column> columns_;
   std::vector<std::string> key_;
   Route route_;

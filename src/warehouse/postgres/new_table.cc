@@ -48,11 +48,25 @@ NewTable::NewTable(Table table, const warehouse::LoadOptions& options, Postgres&
   std::erase_if(source_.rules, [&](const auto& entry) {
     return std::ranges::count(table_.columns, entry.first, &Column::name) == 0;
   });
+  if (source_.includes_children()) {
+    std::erase_if(source_.constraints, [this](const Definition::Constraint& constraint) {
+      const bool holds = constraint.kind == Kind::kIndex ||
+                         (constraint.kind == Kind::kCheck &&
+                          constraint.sql.find(" NO INHERIT") == std::string::npos);
+      if (!holds)
+        source_.left_behind.push_back(constraint.name +
+                                      ", which its children's rows need not keep");
+      return !holds;
+    });
+    if (table_.primary_key == source_.primary_key && options.key.empty())
+      table_.primary_key.clear();
+    source_.primary_key.clear();
+  }
   // The key may be the user's, and a file's has no constraint yet.
   const auto key = std::ranges::find_if(source_.constraints, [](const auto& constraint) {
     return constraint.kind == Kind::kPrimaryKey && constraint.member == 0;
   });
-  const bool same_key = table_.definition && table_.definition->primary_key == table_.primary_key;
+  const bool same_key = source_.primary_key == table_.primary_key;
   if (!table_.primary_key.empty() && !same_key) {
     if (key != source_.constraints.end()) source_.constraints.erase(key);
     source_.constraints.push_back(
@@ -77,10 +91,15 @@ NewTable::NewTable(Table table, const warehouse::LoadOptions& options, Postgres&
 }
 
 void NewTable::Create(pg::Connection& session) {
+  for (auto& [column, rules] : source_.rules) {
+    if (!rules.collation.empty() && !Carry(session, "the collation of " + Excerpt(column),
+                                           {"SELECT ''::text COLLATE " + rules.collation}))
+      rules.collation.clear();
+  }
   const auto faithful = CreateSql(true);
   const auto plain = CreateSql(false);
   if (faithful == plain ||
-      !Carry(session, "partitions, generated columns, collations and storage options", faithful)) {
+      !Carry(session, "partitions, generated columns, collations and storage", faithful)) {
     session.ExecuteEach(plain);
     members_.resize(1);
     for (Column& column : table_.columns) {
@@ -89,7 +108,13 @@ void NewTable::Create(pg::Connection& session) {
   }
   AddRules(session);
   AddDefaults(session);
-  if (placement_.distribute) placement_.distribute(session, hidden());
+  if (placement_.distribute) {
+    if (const auto error = session.Attempt([&] { placement_.distribute(session, hidden()); })) {
+      throw Error(fmt::format("cannot distribute {}: {}", table_.name.label(),
+                              Unhide(error->what(), table_.name.label())),
+                  error->hint());
+    }
+  }
 
   // A type of the same name may be made of something else here.
   const auto is_built_in = [](const Column& column) { return pg::Type(column.type).is_known(); };
@@ -118,8 +143,9 @@ std::vector<std::string> NewTable::CreateSql(bool faithful) const {
   const auto rest = [&](const Definition::Member& member) {
     const std::string key = Clause(" PARTITION BY {}", faithful ? member.partition_key : "");
     const std::string& own = faithful ? member.storage : placement_.with;
-    return key.empty() ? Clause(" WITH ({})", placement_.with.empty() ? own : placement_.with)
-                       : key;
+    if (!key.empty()) return key;
+    return Clause(" USING {}", faithful ? member.method : "") +
+           Clause(" WITH ({})", placement_.with.empty() ? own : placement_.with);
   };
   std::vector sql{fmt::format("CREATE TABLE {} ({}){} {} {}", hidden().sql(),
                               fmt::join(columns, ", "), rest(source_.root()),

@@ -48,6 +48,8 @@ class Postgres : public warehouse::Warehouse {
                           const warehouse::LoadOptions& options);
   /// The same for a table that stages `target`'s columns, to be joined to it by `key` if any.
   virtual Placement PlaceStaging(const Table& target, const std::vector<std::string>& key);
+  /// Called in the publishing transaction, before it locks a table that exists.
+  virtual void PrepareToChange(pg::Connection& /*session*/, const Table& /*target*/) {}
   /// Statements for the sessions that build hidden tables.
   [[nodiscard]] virtual std::string BuilderSettings() const;
 

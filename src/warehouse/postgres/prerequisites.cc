@@ -73,7 +73,13 @@ void Prerequisites::Plan(pg::Connection& session, Table& table) {
 }
 
 void Prerequisites::Create(pg::Connection& session) {
-  for (; done_ < steps_.size(); ++done_) session.Query(steps_[done_].create);
+  for (; done_ < steps_.size(); ++done_) {
+    const std::string& sql = steps_[done_].create;
+    if (const auto error = session.Attempt([&] { session.Query(sql); })) {
+      throw Error(fmt::format("cannot {}: {}", Excerpt(sql), error->what()),
+                  "create what it needs in the target, or --cast the columns to another type");
+    }
+  }
 }
 
 void Prerequisites::Undo(pg::Connection& session) const {
@@ -82,9 +88,15 @@ void Prerequisites::Undo(pg::Connection& session) const {
 
 void Prerequisites::NeedSchema(pg::Connection& session, const std::string& schema) {
   if (!schemas_.insert(schema).second) return;
-  if (session.Query("SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = $1", {schema}).empty()) {
+  const auto found = session.Query(
+      "SELECT has_schema_privilege(oid, 'CREATE') FROM pg_catalog.pg_namespace WHERE nspname = $1",
+      {schema});
+  if (found.empty()) {
     steps_.push_back(
         {"CREATE SCHEMA IF NOT EXISTS " + QuoteName(schema), "DROP SCHEMA " + QuoteName(schema)});
+  } else if (!found[0].Bool(0)) {
+    throw Error(fmt::format("the role may not create tables in schema {}", Excerpt(schema)),
+                "grant it CREATE there, or name another with --into-schema");
   }
 }
 

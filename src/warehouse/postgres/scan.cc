@@ -40,6 +40,12 @@ void CheckCondition(Scan scan, const std::string& where) {
   scan.snapshot->leader().Describe(scan.SelectSql(scan.parts.front(), where));
 }
 
+/// A subquery with a limit or a random order would choose other rows for each slice.
+bool MayHaveSubquery(const std::string& where) {
+  const std::string lower = ToLower(where);
+  return lower.find("select") != std::string::npos || lower.find("(table") != std::string::npos;
+}
+
 }  // namespace
 
 int64_t Scan::bytes() const {
@@ -79,25 +85,26 @@ std::string Scan::SelectSql() const {
   return fmt::to_string(fmt::join(selects, " UNION ALL "));
 }
 
-Scan ScanTable(const Table& table, const Selection& selection, const std::set<TableName>& chosen,
+Scan ScanTable(const Draft& draft, const Selection& selection, const std::set<TableName>& chosen,
                std::span<const TablePattern> excluded, std::shared_ptr<Snapshot> snapshot,
                Job& job) {
+  const Table& table = draft.table;
   Scan scan{.table = table.Select(selection.columns),
             .where = selection.where,
             .snapshot = std::move(snapshot)};
-  const Definition& definition = *table.definition;
+  Definition& definition = *draft.definition;
   const bool has_ranges = scan.snapshot->leader().server_version() >= kFirstVersionWithTidRanges;
 
   Scan::Part& whole = scan.whole = {.from = table.name.sql(), .name = table.name};
   std::vector<std::string> unwanted;
   bool all_heap = has_ranges;
   bool separately = !definition.has_row_security;
-  std::vector<bool> wanted;
-  for (const Member& member : definition.members) {
-    const bool is_root = wanted.empty();
-    wanted.push_back(is_root || (wanted[member.parent] && !MatchesAny(excluded, member.name) &&
-                                 (member.is_partition || !chosen.contains(member.name))));
-    if (!wanted.back()) {
+  for (Member& member : definition.members) {
+    const bool is_root = member.oid == definition.oid;
+    member.is_read = is_root || (definition.members[member.parent].is_read &&
+                                 !MatchesAny(excluded, member.name) &&
+                                 (member.is_partition || !chosen.contains(member.name)));
+    if (!member.is_read) {
       unwanted.push_back(std::to_string(member.oid));
       continue;
     }
@@ -126,6 +133,11 @@ Scan ScanTable(const Table& table, const Selection& selection, const std::set<Ta
     scan.Join();
   }
   CheckCondition(scan, selection.where);
+  if (MayHaveSubquery(selection.where)) {
+    scan.Join();
+    scan.parts.front().pages = 0;
+    scan.indivisible = true;
+  }
   if (definition.root().kind == 'v') Explain(scan);
   return scan;
 }

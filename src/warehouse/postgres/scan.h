@@ -27,8 +27,9 @@ struct Scan {
   std::vector<Part> parts;  // Each row is in exactly one.
   Part whole;               // All the rows at once, given `whole_condition`.
   std::string whole_condition;
-  std::string query;    // The user's, if it gives the rows just as it stands.
-  bool sorted = false;  // A query or view whose plan does not just gather the segments' rows.
+  std::string query;         // The user's, if it gives the rows just as it stands.
+  bool indivisible = false;  // `where` must run just once.
+  bool sorted = false;       // A query or view whose plan does not just gather the segments' rows.
   std::shared_ptr<Snapshot> snapshot;
 
   [[nodiscard]] int64_t bytes() const;
@@ -44,7 +45,7 @@ struct Scan {
 
 /// Decides which relations give a table's rows. Descendants are read with their table, unless
 /// they are excluded, or are inheritance children that are `chosen` themselves.
-Scan ScanTable(const Table& table, const Selection& selection, const std::set<TableName>& chosen,
+Scan ScanTable(const Draft& draft, const Selection& selection, const std::set<TableName>& chosen,
                std::span<const TablePattern> excluded, std::shared_ptr<Snapshot> snapshot,
                Job& job);
 

@@ -14,6 +14,7 @@ class ProjectingWriter final : public Writer {
     for (const size_t column : columns_) projected.columns.push_back(batch.columns[column]);
     writer_->Write(projected);
   }
+  void EndSlice() override { writer_->EndSlice(); }
   void Close() override { writer_->Close(); }
 
  private:
