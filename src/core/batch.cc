@@ -25,7 +25,7 @@ int64_t BytesOf(const arrow::Array& array) {
 }  // namespace
 
 int64_t Batch::bytes() const {
-  int64_t total = 0;
+  int64_t total = std::ssize(raw);
   for (const auto& column : columns) total += BytesOf(*column);
   return total;
 }

@@ -34,6 +34,8 @@ struct Batch {
   int64_t rows = 0;
   std::vector<std::shared_ptr<arrow::Array>> columns;
   Origin origin;
+  /// In place of `columns`, if the Sink TakesRaw(): the rows of a binary COPY, as they came.
+  std::string_view raw;
 
   /// The size of the values.
   [[nodiscard]] int64_t bytes() const;

@@ -19,6 +19,10 @@ int64_t Limits::worker_bytes() const { return std::max((memory - kProgramBytes) 
 
 int64_t Limits::slice_bytes() const { return std::min(worker_bytes() / 4, 128 * kMiB); }
 
+int64_t Limits::slice_bytes(int64_t so_far) const {
+  return jobs == 1 ? slice_bytes() : std::min(std::max(so_far / 4 / jobs, 4 * kMiB), slice_bytes());
+}
+
 void Job::ThrowIfCancelled() const { ThrowIfStopped(stop_token()); }
 
 void Job::Sleep(std::chrono::nanoseconds time) const {

@@ -22,6 +22,9 @@ struct Limits {
   [[nodiscard]] int64_t worker_bytes() const;
   /// How much uncompressed data a slice should cover.
   [[nodiscard]] int64_t slice_bytes() const;
+  /// The same for an input of unknown length, of which `so_far` has been cut. Slices start small,
+  /// so that a short input keeps every thread busy too.
+  [[nodiscard]] int64_t slice_bytes(int64_t so_far) const;
 };
 
 /// The way that rows take out of a warehouse or into one.

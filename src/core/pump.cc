@@ -77,7 +77,9 @@ class Crew {
   bool Join(Transfer& transfer) {
     const std::scoped_lock lock(mutex_);
     if (exhausted_) return false;
-    if (members_++ == 0) Guarded([&] { transfer.sink->Start(); });
+    if (members_++ > 0) return true;
+    Guarded([&] { transfer.sink->Start(); });
+    if (transfer.sink->TakesRaw(transfer.source->table())) transfer.source->AllowRaw();
     return true;
   }
 

@@ -51,6 +51,8 @@ class Sink {
   [[nodiscard]] virtual Route route() const { return {}; }
 
   virtual void Start() {}
+  /// Whether rows of this shape need no converting. Asked after Start().
+  [[nodiscard]] virtual bool TakesRaw(const Table& /*rows*/) const { return false; }
   /// May be called from several threads at once, and never for a table without slices.
   virtual std::unique_ptr<Writer> OpenWriter() = 0;
   /// Called once every writer is closed and destroyed.

@@ -42,6 +42,9 @@ class Source {
 
   [[nodiscard]] virtual Route route() const { return {}; }
 
+  /// Allows Batch::raw from now on.
+  virtual void AllowRaw() {}
+
   /// The slices in order, each of about Limits::slice_bytes(), then nullopt. Called by one thread
   /// at a time while earlier slices are being read; the heavy work belongs in Slice::read.
   virtual std::optional<Slice> NextSlice() = 0;

@@ -12,6 +12,7 @@
 
 #include "core/batch.h"
 #include "core/job.h"
+#include "pg/copy_format.h"
 #include "pg/render.h"
 #include "pg/url.h"
 
@@ -153,29 +154,39 @@ std::vector<Result::Field> Connection::Describe(const std::string& sql) {
 }
 
 int64_t Connection::CopyOut(const std::string& sql,
-                            const std::function<void(std::span<char>)>& handle) {
-  Query(sql);
+                            const std::function<void(std::span<char>, int64_t)>& handle) {
+  const bool binary = PQbinaryTuples(Query(sql).get()) != 0;
   std::string rows;
-  for (int misses = 0;;) {
-    char* row = nullptr;
-    const int size = PQgetCopyData(handle_.get(), &row, 1);
-    if (size < 0) break;
-    if (size == 0) {
-      if (++misses > 1) WaitForRows();
-      Receive();
-      continue;
+  int64_t count = 0;
+  const auto flush = [&] {
+    if (count > 0) handle(rows, std::exchange(count, 0));
+    rows.clear();
+  };
+  size_t header = binary ? kBinaryHeader.size() : 0;
+  char* message = nullptr;
+  for (int size = 0; (size = NextCopyMessage(message)) >= 0;) {
+    const std::unique_ptr<char, decltype(&PQfreemem)> owner(message, PQfreemem);
+    const std::span row =
+        std::span(message, size).subspan(std::min<size_t>(std::exchange(header, 0), size));
+    if (binary && row.size() <= kBinaryTrailer.size()) continue;
+    if (std::ssize(rows) + size > kBatchBytes) flush();
+    if (size > kBatchBytes) {
+      handle(row, 1);
+    } else {
+      rows.append(row.data(), row.size());
+      ++count;
     }
-    misses = 0;
-    const std::unique_ptr<char, decltype(&PQfreemem)> owner(row, PQfreemem);
-    if (size >= kBatchBytes || std::ssize(rows) + size > kBatchBytes) {
-      if (!rows.empty()) handle(rows);
-      rows.clear();
-    }
-    size >= kBatchBytes ? handle({row, row + size}) : static_cast<void>(rows.append(row, size));
   }
-  const int64_t count = Collect().affected();
-  if (!rows.empty()) handle(rows);
-  return count;
+  const int64_t total = Collect().affected();
+  flush();
+  return total;
+}
+
+int Connection::NextCopyMessage(char*& message) {
+  for (int misses = 0;; Receive()) {
+    if (const int size = PQgetCopyData(handle_.get(), &message, 1); size != 0) return size;
+    if (++misses > 1) WaitForRows();
+  }
 }
 
 void Connection::BeginCopyIn(const std::string& sql) {

@@ -42,9 +42,10 @@ class Connection {
   /// The columns that a query would give, without running it.
   std::vector<Result::Field> Describe(const std::string& sql);
 
-  /// Runs COPY TO STDOUT, and hands over its whole rows some kBatchBytes at a time.
-  /// Returns the server's count of them.
-  int64_t CopyOut(const std::string& sql, const std::function<void(std::span<char>)>& handle);
+  /// Runs COPY TO STDOUT, and hands over its whole rows and their count, some kBatchBytes at a
+  /// time and without the binary header and trailer. Returns the server's count of all the rows.
+  int64_t CopyOut(const std::string& sql,
+                  const std::function<void(std::span<char>, int64_t)>& handle);
 
   void BeginCopyIn(const std::string& sql);
   void PutCopyData(std::string_view data);
@@ -76,6 +77,8 @@ class Connection {
   Result Collect();
   [[nodiscard]] bool IsReadable() const;
   void Wait(bool to_write);
+  /// Its size; negative at the end.
+  int NextCopyMessage(char*& message);
   void WaitForRows();
   void Receive();
   [[noreturn]] void ThrowLost();

@@ -89,7 +89,6 @@ Cell* CopyDecoder::RoomForRow(int64_t row) {
 }
 
 int64_t CopyDecoder::SplitBinary(std::string_view rows) {
-  if (rows.starts_with(kBinaryHeader)) rows.remove_prefix(kBinaryHeader.size());
   const char* at = rows.data();
   const char* const end = at + rows.size();
   const int64_t columns = std::ssize(types_);
@@ -107,7 +106,7 @@ int64_t CopyDecoder::SplitBinary(std::string_view rows) {
       at += std::max(size, 0);
     }
   }
-  if (at != end && std::string_view(at, end) != kBinaryTrailer) ThrowGarbled();
+  if (at != end) ThrowGarbled();
   return row;
 }
 

@@ -32,7 +32,7 @@ class CopyDecoder {
  public:
   CopyDecoder(std::vector<Type> types, CopyFormat format);
 
-  /// Takes whole rows, perhaps with the stream's header or trailer, and overwrites them.
+  /// Takes whole rows, and overwrites them.
   Batch Decode(std::span<char> rows);
 
  private:

@@ -96,7 +96,7 @@ class CopyCodecs : public testing::Test {
     server_->CopyOut(
         fmt::format("COPY (SELECT * FROM a WHERE id - {} BETWEEN 0 AND {}) TO STDOUT {}", first,
                     count - 1, CopyOptions(out)),
-        [&](std::span<char> rows) { batch = decoder.Decode(rows); });
+        [&](std::span<char> rows, int64_t) { batch = decoder.Decode(rows); });
     CopyEncoder encoder(types);
     if (encoder.FormatFor(batch) == CopyFormat::kText) in = CopyFormat::kText;
     server_->BeginCopyIn(fmt::format("COPY b FROM STDIN {}", CopyOptions(in)));

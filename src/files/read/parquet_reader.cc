@@ -205,8 +205,10 @@ class ParquetReader final : public FileReader {
       int64_t bytes = 0;
       for (; next_ < std::ssize(may_match_); ++next_) {
         const auto group = file_->metadata->RowGroup(next_);
-        const bool is_full =
-            bytes + group->total_byte_size() > file_->reading.job.limits().slice_bytes();
+        // Encoded, a million rows may take a few bytes.
+        const int64_t size =
+            std::max(group->total_byte_size(), 4 * group->num_rows() * std::ssize(file_->leaves));
+        const bool is_full = bytes + size > file_->reading.job.limits().slice_bytes(sliced_);
         if (!groups.empty() && (is_full || !may_match_[next_])) break;
         for (int i = 0; i < group->num_columns(); ++i) {
           weight += group->ColumnChunk(i)->total_compressed_size();
@@ -214,12 +216,13 @@ class ParquetReader final : public FileReader {
         row_ += group->num_rows();
         if (may_match_[next_]) {
           groups.push_back(next_);
-          bytes += group->total_byte_size();
+          bytes += size;
         } else {
           first = row_;
         }
       }
       if (groups.empty()) return std::nullopt;
+      sliced_ += bytes;
       if (SharesOut(bytes)) {
         shared_weight_ = weight;
         return NextShare(shared_.emplace(file_, groups, first));
@@ -296,6 +299,7 @@ class ParquetReader final : public FileReader {
   std::vector<bool> may_match_;
   std::optional<Rows> shared_;
   int64_t shared_weight_ = 0;
+  int64_t sliced_ = 0;
   int next_ = 0;
   int64_t row_ = 1;
 };

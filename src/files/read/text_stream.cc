@@ -198,11 +198,11 @@ void TextStream::Skip(size_t bytes) {
 std::optional<Slice> TextStream::NextSlice(
     const Cutter& cut, std::function<void(std::span<const Chunk>, const BatchHandler&)> parse) {
   std::vector<Chunk> chunks;
-  for (int64_t bytes = 0; bytes < job_.limits().slice_bytes();) {
+  for (const int64_t end = sliced_ + job_.limits().slice_bytes(sliced_); sliced_ < end;) {
     Chunk chunk = Peek(kChunkBytes, cut);
     if (chunk.text.empty()) break;
     Skip(chunk.text.size());
-    bytes += std::ssize(chunk.text);
+    sliced_ += std::ssize(chunk.text);
     chunks.push_back(std::move(chunk));
   }
   if (chunks.empty()) return std::nullopt;

@@ -71,6 +71,7 @@ class TextStream {
   Chunk pending_;  // Read and not yet handed out. It may end inside a record.
   bool ended_ = false;
   bool had_byte_order_mark_ = false;
+  int64_t sliced_ = 0;
   int64_t weighed_ = 0;
 };
 

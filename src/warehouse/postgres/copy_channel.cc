@@ -30,9 +30,10 @@ CopyChannel::CopyChannel(pg::Pool::Lease session, TableName relation, const Load
 void CopyChannel::Send(const Batch& batch, pg::CopyEncoder& encoder, pg::Conformer& conformer) {
   if (batch.rows == 0) return;
   // Text is kept once it was needed, since each change of format is a new statement.
-  const pg::CopyFormat format = needed_text_ ? pg::CopyFormat::kText : encoder.FormatFor(batch);
-  if (format == pg::CopyFormat::kText) needed_text_ = true;
-  const std::string_view rows = encoder.Encode(batch, format);
+  const bool is_raw = !batch.raw.empty();
+  if (!is_raw && encoder.FormatFor(batch) == pg::CopyFormat::kText) needed_text_ = true;
+  const pg::CopyFormat format = needed_text_ ? pg::CopyFormat::kText : pg::CopyFormat::kBinary;
+  const std::string_view rows = is_raw ? batch.raw : encoder.Encode(batch, format);
 
   const std::scoped_lock lock(mutex_);
   if (failure_) std::rethrow_exception(failure_);

@@ -18,7 +18,8 @@ class CopyChannel {
  public:
   CopyChannel(pg::Pool::Lease session, TableName relation, const Load& load, Job& job);
 
-  /// Sends a batch that `conformer` made. A row that the server refuses is rejected through it.
+  /// Sends a batch that `conformer` made, or a raw one. A row that the server refuses is rejected
+  /// through it.
   void Send(const Batch& batch, pg::CopyEncoder& encoder, pg::Conformer& conformer);
   /// Returns how many rows the server has stored.
   int64_t Close(pg::Conformer& conformer);

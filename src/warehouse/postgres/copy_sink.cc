@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "warehouse/postgres/copy_channel.h"
 #include "warehouse/postgres/hidden.h"
 
@@ -16,6 +18,13 @@ class CopySink final : public Sink {
   }
 
   [[nodiscard]] std::string label() const override { return load_.label; }
+
+  [[nodiscard]] bool TakesRaw(const Table& rows) const override {
+    return !load_.as_text && !job_.keeps_rejects() &&
+           std::ranges::equal(rows.columns, load_.columns, {}, &Column::base_type,
+                              &Column::base_type);
+  }
+
   std::unique_ptr<Writer> OpenWriter() override { return std::make_unique<CopyWriter>(*this); }
 
   Staged Finish() override {
@@ -38,7 +47,7 @@ class CopySink final : public Sink {
       if (!channel_)
         channel_ =
             std::make_shared<CopyChannel>(load.pool->Acquire(), load.relation, load, sink_.job_);
-      channel_->Send(conformer_.Conform(batch), encoder_, conformer_);
+      channel_->Send(batch.raw.empty() ? conformer_.Conform(batch) : batch, encoder_, conformer_);
     }
 
     /// A thread that waits for a session of the source must hold none of the target, or a server

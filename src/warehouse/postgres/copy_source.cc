@@ -107,10 +107,17 @@ void CopySource::Read(pg::Connection& connection, const std::string& subject,
   const pg::CopyFormat format = pg::BestFormat(types);
   pg::CopyDecoder decoder(std::move(types), format);
   int64_t received = 0;
+  const auto take = [&](std::span<char> rows, int64_t count) {
+    if (raw_ && format == pg::CopyFormat::kBinary) {
+      handle({.rows = count, .raw = {rows.data(), rows.size()}});
+    } else {
+      count = Decode(decoder, rows, handle);
+    }
+    received += count;
+  };
   try {
     const int64_t sent = connection.CopyOut(
-        fmt::format("COPY {} TO STDOUT {}", subject, pg::CopyOptions(format)),
-        [&](std::span<char> rows) { received += Decode(decoder, rows, handle); });
+        fmt::format("COPY {} TO STDOUT {}", subject, pg::CopyOptions(format)), take);
     RequireAllArrived(sent, received);
   } catch (const pg::ServerError& error) {
     ThrowUnreadable(error);

@@ -46,6 +46,7 @@ class CopySource final : public ScanSource {
   CopySource(const Scan& scan, Route route, Job& job)
       : CopySource(scan, {scan}, std::move(route), job) {}
 
+  void AllowRaw() override { raw_ = true; }
   std::optional<Slice> NextSlice() override;
   /// Makes it ready to be read once more.
   int64_t Finish() override;
@@ -65,6 +66,7 @@ class CopySource final : public ScanSource {
   std::vector<Scan> pieces_;
   std::deque<Cursor> cursors_;
   bool started_ = false;
+  bool raw_ = false;
 };
 
 }  // namespace caravan::postgres

@@ -150,7 +150,8 @@ class DatabaseDestination final : public Destination {
                         table.table().name, table.table().columns, route);
     };
     return std::make_unique<TableSink>(
-        name.label(), route, start, [this, &table](const Staged&) { table.Complete(Builders()); });
+        name.label(), route, start,
+        [this, &table](const Staged& staged) { table.Complete(Builders(), staged.rows); });
   }
 
   std::unique_ptr<Sink> OpenExisting(const Table& rows, Table target) {

@@ -24,17 +24,15 @@ bool IsCheckedOnArrival(const Definition::Constraint& constraint) {
   return constraint.kind == Kind::kCheck && !constraint.sql.ends_with("NOT VALID");
 }
 
-void Analyze(pg::Connection& session, const TableName& relation, const Table& table) {
-  // A full sample of a wide table can take longer than its load. A tenth will do until autovacuum
-  // takes the full one, as it still will after an ANALYZE of named columns.
-  const Definition& definition = *table.definition;
-  const bool is_followed_up =
-      !definition.on_greenplum && !definition.is_partitioned() &&
-      definition.root().storage.find("autovacuum") == std::string::npos &&
-      session.Query("SELECT current_setting('autovacuum')::bool")[0].Bool(0);
-  if (!is_followed_up) return session.ExecuteEach({"ANALYZE " + relation.sql()});
+/// A full sample of a wide table can take longer than its load, so a smaller table gets a smaller
+/// one. Autovacuum still takes the full one after an ANALYZE of named columns.
+void Analyze(pg::Connection& session, const TableName& relation, const Table& table, int64_t rows) {
+  constexpr int64_t kSmallestTarget = 10;  // Each unit samples 300 rows.
+  constexpr int64_t kRowsForEachUnit = 200000;
   session.ExecuteEach(
-      {"SET LOCAL default_statistics_target = 10",
+      {fmt::format("SELECT set_config('default_statistics_target', least({}, "
+                   "current_setting('default_statistics_target')::int)::text, true)",
+                   std::max(rows / kRowsForEachUnit, kSmallestTarget)),
        fmt::format("ANALYZE {} ({})", relation.sql(), QuoteNames(table.column_names()))});
 }
 
@@ -171,7 +169,7 @@ void NewTable::AddRules(pg::Connection& session) {
   }
 }
 
-void NewTable::Complete(pg::Pool& pool) {
+void NewTable::Complete(pg::Pool& pool, int64_t rows) {
   std::vector<const Definition::Constraint*> indexes;
   for (const auto& constraint : source_.constraints) {
     if (constraint.kind == Kind::kIndex || constraint.kind == Kind::kUniqueIndex) {
@@ -182,7 +180,7 @@ void NewTable::Complete(pg::Pool& pool) {
   }
   RunSideBySide(indexes.size(), warehouse_.job(),
                 [&](size_t i) { AddConstraint(*pool.Acquire(), *indexes[i]); });
-  Analyze(*pool.Acquire(), hidden(), table_);
+  Analyze(*pool.Acquire(), hidden(), table_, rows);
 }
 
 void NewTable::AddConstraint(pg::Connection& session, const Definition::Constraint& constraint) {

@@ -27,7 +27,7 @@ class NewTable {
   /// the server made them.
   void Create(pg::Connection& session);
   /// Once the rows are in: keys, indexes and statistics.
-  void Complete(pg::Pool& pool);
+  void Complete(pg::Pool& pool, int64_t rows);
 
   [[nodiscard]] const Counterparts& counterparts() const { return counterparts_; }
   /// In the publishing transaction: what may lead to another of the run's tables, which are `all`.

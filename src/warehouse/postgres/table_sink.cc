@@ -9,7 +9,7 @@ class ProjectingWriter final : public Writer {
       : writer_(std::move(writer)), columns_(columns) {}
 
   void Write(const Batch& batch) override {
-    if (columns_.size() == batch.columns.size()) return writer_->Write(batch);
+    if (columns_.size() >= batch.columns.size()) return writer_->Write(batch);
     Batch projected{.rows = batch.rows, .origin = batch.origin};
     for (const size_t column : columns_) projected.columns.push_back(batch.columns[column]);
     writer_->Write(projected);

@@ -24,6 +24,9 @@ class TableSink final : public Sink {
   [[nodiscard]] std::string label() const override { return label_; }
   [[nodiscard]] Route route() const override { return route_; }
   void Start() override;
+  [[nodiscard]] bool TakesRaw(const Table& rows) const override {
+    return loading_.loader->TakesRaw(rows);
+  }
   std::unique_ptr<Writer> OpenWriter() override;
   Staged Finish() override;
 
