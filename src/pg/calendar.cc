@@ -1,5 +1,6 @@
 #include "pg/calendar.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 
@@ -11,6 +12,8 @@ namespace {
 // The calendar repeats every 400 years. Years start in March here, so that a leap day comes last.
 constexpr int64_t kDaysPerCycle = 146097;
 constexpr int64_t kDaysFromYearZeroTo1970 = 719468;
+
+constexpr size_t kPlainDateLength = 10;
 
 struct Date {
   int64_t year;  // 0 is 1 BC.
@@ -44,7 +47,7 @@ Date DateOf(int64_t days) {
 }
 
 bool Exists(const Date& date) {
-  constexpr std::array kLengths = {31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+  static constexpr std::array kLengths = {31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
   if (date.month < 1 || date.month > 12) return false;
   if (date.day < 1 || date.day > kLengths[date.month - 1]) return false;
   if (date.month != 2 || date.day != 29) return true;
@@ -66,19 +69,24 @@ bool TakeNumber(std::string_view& text, size_t fewest, size_t most, int64_t& num
   return length >= fewest;
 }
 
+/// Nearly every date has its digits in the same places.
+bool StartsWithPlainDate(std::string_view text, Date& date) {
+  if (text.size() < kPlainDateLength) return false;
+  bool plain = text[4] == '-' && text[7] == '-';
+  const auto two = [&](size_t at) {
+    const unsigned tens = text[at] - '0';
+    const unsigned ones = text[at + 1] - '0';
+    plain &= std::max(tens, ones) < 10;
+    return tens * 10 + ones;
+  };
+  date = {two(0) * 100 + two(2), two(5), two(8)};
+  return plain;
+}
+
 bool TakeDate(std::string_view& text, Date& date) {
-  // Nearly every date has its digits in the same places.
-  if (text.size() >= 10 && text[4] == '-' && text[7] == '-') {
-    bool digits = true;
-    const auto two = [&](size_t at) {
-      digits = digits & IsDigit(text[at]) & IsDigit(text[at + 1]);
-      return (text[at] - '0') * 10 + (text[at + 1] - '0');
-    };
-    date = {two(0) * 100 + two(2), two(5), two(8)};
-    if (digits) {
-      text.remove_prefix(10);
-      return true;
-    }
+  if (StartsWithPlainDate(text, date)) {
+    text.remove_prefix(kPlainDateLength);
+    return true;
   }
   return TakeNumber(text, 4, 12, date.year) && Take(text, "-") &&
          TakeNumber(text, 1, 2, date.month) && Take(text, "-") && TakeNumber(text, 1, 2, date.day);
@@ -161,6 +169,15 @@ std::optional<Moment> ParseMoment(std::string_view text) {
   const auto clock = Take(text, " ") || Take(text, "T") ? ParseClock(text) : std::nullopt;
   if (!clock) return std::nullopt;
   return Moment{DaysOf(date), *clock};
+}
+
+[[gnu::flatten]] bool ParsePlainDate(std::string_view text, int32_t& days) {
+  Date date{};
+  if (text.size() != kPlainDateLength || !StartsWithPlainDate(text, date) || date.year == 0 ||
+      !Exists(date))
+    return false;
+  days = static_cast<int32_t>(DaysOf(date));
+  return true;
 }
 
 char* WriteDate(int64_t days, char* out) {

@@ -31,6 +31,9 @@ std::optional<Clock> ParseClock(std::string_view text);
 /// `2024-02-29`, then perhaps a space or T and a clock, then perhaps ` BC`.
 std::optional<Moment> ParseMoment(std::string_view text);
 
+/// A quicker way for just `2024-02-29`.
+bool ParsePlainDate(std::string_view text, int32_t& days);
+
 /// Each writes at most kLongestMoment bytes, as PostgreSQL does, and returns their end.
 char* WriteDate(int64_t days, char* out);
 char* WriteClock(int64_t seconds, int64_t nanos, char* out);

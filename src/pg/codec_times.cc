@@ -57,6 +57,7 @@ struct DateRules : FixedRules<int32_t> {
   static bool Holds(int64_t days) { return days >= kFirstDay && days <= kLastDay; }
 
   static Verdict Parse(std::string_view text, int32_t& days) {
+    if (ParsePlainDate(text, days)) return Verdict::kOk;
     const auto moment = ParseMoment(text);
     if (!moment) return JudgeInfinity(text);
     if (!Holds(moment->days)) return Verdict::kOutOfRange;

@@ -1,5 +1,7 @@
+#include <emmintrin.h>
 #include <fmt/format.h>
 
+#include <array>
 #include <bit>
 
 #include "core/error.h"
@@ -10,22 +12,47 @@
 namespace caravan::pg {
 namespace {
 
-/// The next tab, newline or backslash, eight bytes at a time. The text ends in a newline.
-[[gnu::always_inline]] inline char* FindSpecial(char* at, const char* end) {
-  constexpr uint64_t kOnes = 0x0101010101010101;
-  for (; end - at >= 8; at += 8) {
-    uint64_t word = 0;
-    std::memcpy(&word, at, 8);
-    const auto marks = [word](char c) {
-      const uint64_t difference = word ^ (kOnes * c);
-      return (difference - kOnes) & ~difference & (kOnes * 0x80);
-    };
-    const uint64_t found = marks('\t') | marks('\n') | marks('\\');
-    if (found != 0) return at + std::countr_zero(found) / 8;
+/// Finds the tabs, newlines and backslashes of some text, 64 bytes at a time.
+class Specials {
+ public:
+  explicit Specials(std::span<char> text)
+      : block_(text.data()), end_(block_ + text.size()), marks_(Mark()) {}
+
+  char* Next() {
+    while (marks_ == 0) {
+      if (end_ - block_ <= kBlock) ThrowGarbled();
+      block_ += kBlock;
+      marks_ = Mark();
+    }
+    char* const found = block_ + std::countr_zero(marks_);
+    marks_ &= marks_ - 1;
+    return found;
   }
-  while (*at != '\t' && *at != '\n' && *at != '\\') ++at;
-  return at;
-}
+
+ private:
+  static constexpr ptrdiff_t kBlock = 64;
+
+  [[nodiscard]] uint64_t Mark() const {
+    if (end_ - block_ >= kBlock) return Mark(block_);
+    std::array<char, kBlock> last{};
+    std::copy(block_, end_, last.begin());
+    return Mark(last.data());
+  }
+
+  static uint64_t Mark(const char* block) {
+    uint64_t marks = 0;
+    for (int at = 0; at < kBlock; at += 16) {
+      const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(block + at));
+      const auto is = [bytes](char c) { return _mm_cmpeq_epi8(bytes, _mm_set1_epi8(c)); };
+      marks |= static_cast<uint64_t>(_mm_movemask_epi8(is('\t') | is('\n') | is('\\'))) << at;
+    }
+    return marks;
+  }
+
+  char* block_;
+  char* end_;
+  uint64_t marks_;
+};
 
 char Unescape(char letter) {
   const size_t known = std::string_view("bfnrtv").find(letter);
@@ -33,17 +60,18 @@ char Unescape(char letter) {
 }
 
 /// Reads a field, undoing its escapes in place, and leaves `at` on the tab or newline after it.
-Cell TakeTextField(char*& at, const char* end) {
+Cell TakeTextField(char*& at, Specials& specials) {
   char* const start = at;
-  at = FindSpecial(at, end);
+  at = specials.Next();
   char* out = at;
-  while (*at == '\\') {
-    if (end - at < 3) ThrowGarbled();
-    const bool null = at == start && at[1] == 'N';
-    *out++ = Unescape(at[1]);
+  while (*at == '\\') [[unlikely]] {
+    const char letter = at[1];
+    const bool null = at == start && letter == 'N';
     char* const plain = at + 2;
-    at = FindSpecial(plain, end);
+    at = specials.Next();
+    if (at < plain) at = specials.Next();  // The escaped character was special itself.
     if (null) return kNull;
+    *out++ = Unescape(letter);
     out = std::copy(plain, at, out);
   }
   return {start, out};
@@ -112,6 +140,7 @@ int64_t CopyDecoder::SplitBinary(std::string_view rows) {
 
 int64_t CopyDecoder::SplitText(std::span<char> rows) {
   if (!rows.empty() && rows.back() != '\n') ThrowGarbled();
+  Specials specials(rows);
   char* at = rows.data();
   const char* const end = at + rows.size();
   const int64_t columns = std::ssize(types_);
@@ -120,7 +149,7 @@ int64_t CopyDecoder::SplitText(std::span<char> rows) {
     Cell* const cells = RoomForRow(row);
     const int64_t stride = capacity_;
     for (int64_t i = 0; i < columns; ++i) {
-      cells[i * stride] = TakeTextField(at, end);
+      cells[i * stride] = TakeTextField(at, specials);
       if (*at++ != (i + 1 < columns ? '\t' : '\n')) ThrowGarbled();
     }
   }

@@ -34,7 +34,7 @@ void ToServerText(const arrow::Array& array, Cells& cells) {
   }
 }
 
-bool NeedsEscape(char c) { return c == '\\' || c == '\t' || c == '\n' || c == '\r'; }
+bool NeedsEscape(char c) { return (c == '\\') | (c == '\t') | (c == '\n') | (c == '\r'); }
 
 bool AnyNeedsEscape(std::string_view text) {
   unsigned char any = 0;  // No early exit, so that the loop is vectorised.

@@ -82,6 +82,14 @@ bool Digits::operator==(const Digits& other) const {
 char* WriteDecimal(Int128 value, int scale, char* out) {
   if (value < 0) *out++ = '-';
   const UInt128 magnitude = value < 0 ? -static_cast<UInt128>(value) : value;
+  if (scale > 0 && scale < 19 && magnitude >> 64 == 0) {
+    // The fraction is written after a 1, which keeps its zeros and then gives way to the point.
+    const auto unit = static_cast<uint64_t>(kPowersOfTen[scale]);
+    char* const point = std::to_chars(out, out + 20, static_cast<uint64_t>(magnitude) / unit).ptr;
+    out = std::to_chars(point, point + 20, unit + static_cast<uint64_t>(magnitude) % unit).ptr;
+    *point = '.';
+    return out;
+  }
   std::array<char, kMaxDecimalDigits + 1> buffer;  // NOLINT(*-member-init): written next.
   char* const end =
       magnitude >> 64 == 0

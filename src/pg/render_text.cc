@@ -21,18 +21,23 @@ namespace caravan::pg {
 namespace {
 
 constexpr int64_t kNanosPerSecond = 1000000000;
-constexpr size_t kLongestFixed = 96;
+constexpr size_t kLongestFixed = 64;
 
 /// Calls `write(value, out)`, which returns its end, for each value of a fixed-width array.
 template <typename T, typename Write>
 void AddEach(const arrow::Array& array, Cells& cells, Write write, size_t most = kLongestFixed) {
   const auto* const values = array.data()->GetValues<uint8_t>(1, array.offset() * sizeof(T));
   const bool has_nulls = array.null_count() > 0;
-  for (int64_t row = 0, rows = array.length(); row < rows; ++row) {
+  const int64_t rows = array.length();
+  char* out = cells.Allocate(rows * most);
+  Cell* const added = cells.Extend(rows).data();
+  for (int64_t row = 0; row < rows; ++row) {
+    if (has_nulls && array.IsNull(row)) continue;
     T value;
     std::memcpy(&value, values + row * sizeof(T), sizeof(T));
-    has_nulls&& array.IsNull(row) ? cells.Add(kNull)
-                                  : cells.Commit(write(value, cells.Reserve(most)));
+    char* const end = write(value, out);
+    added[row] = Cell(out, end);
+    out = end;
   }
 }
 
@@ -87,6 +92,22 @@ void MarkInfinities(const arrow::Array& array, Cells& cells) {
     if (extreme && array.IsValid(row))
       cells.Set(first + row, values[row] > 0 ? "infinity" : "-infinity");
   }
+}
+
+/// The dates from 1970 to about 2050, which are most, are spelled just once.
+void AddDates(const arrow::Array& array, Cells& cells) {
+  constexpr uint32_t kDays = 80 * 365;
+  constexpr size_t kLength = 10;
+  static const auto* const kSpelled = [] {
+    static std::array<char, kDays * kLength> text;
+    for (uint32_t day = 0; day < kDays; ++day) WriteDate(day, &text[day * kLength]);
+    return text.data();
+  }();
+  AddEach<int32_t>(array, cells, [spelled = kSpelled](int32_t day, char* out) {
+    return static_cast<uint32_t>(day) < kDays ? Append({spelled + day * kLength, kLength}, out)
+                                              : WriteDate(day, out);
+  });
+  MarkInfinities<int32_t>(array, cells);
 }
 
 char* WriteSignedClock(int64_t seconds, int64_t nanos, char* out) {
@@ -158,8 +179,7 @@ void ToText(const arrow::Array& array, Cells& cells) {
         return WriteNumber(arrow::util::Float16::FromBits(bits).ToFloat(), out);
       });
     case Id::DATE32:
-      AddEach<int32_t>(array, cells, WriteDate);
-      return MarkInfinities<int32_t>(array, cells);
+      return AddDates(array, cells);
     case Id::DATE64:
       return AddEach<int64_t>(array, cells, [](int64_t millis, char* out) {
         return WriteDate(FloorDivide(millis, kSecondsPerDay * 1000), out);
