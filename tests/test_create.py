@@ -90,7 +90,8 @@ def test_a_copy_beside_its_source_gets_names_and_sequences_of_its_own(caravan, d
 
 
 def test_what_is_not_carried_is_listed(caravan, db, other_db):
-    db.run("""CREATE FUNCTION f() RETURNS int IMMUTABLE RETURN 1; CREATE TABLE p (id int PRIMARY KEY);
+    db.run("""CREATE FUNCTION f() RETURNS int IMMUTABLE RETURN 1;
+        CREATE TABLE p (id int PRIMARY KEY);
         CREATE TABLE t (a int DEFAULT f() REFERENCES p, b int GENERATED ALWAYS AS (f()) STORED);
         CREATE TRIGGER x BEFORE UPDATE ON t EXECUTE FUNCTION suppress_redundant_updates_trigger();
         GRANT SELECT ON t TO PUBLIC; INSERT INTO t VALUES (NULL)""")
@@ -115,7 +116,8 @@ def test_a_parent_with_its_children_loses_the_rules_that_are_its_own(caravan, db
 
 
 def test_a_missing_collation_costs_nothing_else(caravan, db, other_db):
-    db.run("""CREATE COLLATION own FROM "C"; CREATE TABLE t (v text COLLATE own) PARTITION BY LIST (v);
+    db.run("""CREATE COLLATION own FROM "C";
+        CREATE TABLE t (v text COLLATE own) PARTITION BY LIST (v);
         CREATE TABLE rest PARTITION OF t DEFAULT""")
     assert 'the collation of "v"' in caravan("copy", db, other_db).stdout
     assert relations(other_db) == ["rest", "t"]

@@ -73,7 +73,7 @@ def test_an_error_late_in_a_query_publishes_nothing(caravan, source, tmp_path):
 
 
 def relay(listener, port, deliver_commit):
-    """Passes sessions on, and cuts the one that commits a load, before or after the server has it."""
+    """Passes sessions on, and cuts one at its commit, before or after the server has that."""
 
     def serve(client):
         with client, socket.create_connection((HOST, port)) as server:

@@ -204,7 +204,8 @@ def test_a_descending_identity_goes_on_below_the_new_rows(caravan, db):
 @pytest.mark.parametrize("extra", ["", ", kept int DEFAULT 0"], ids=["whole", "some"])
 def test_merge_matches_null_keys_and_keeps_absent_columns(caravan, db, extra):
     db.run(f"""CREATE TABLE t (a int, b text, v text{extra});
-        INSERT INTO t (a, b, v) VALUES (1, NULL, 'x'), (NULL, NULL, 'x'), (1, '', 'x'), (2, 'b', 'x')""")
+        INSERT INTO t (a, b, v)
+        VALUES (1, NULL, 'x'), (NULL, NULL, 'x'), (1, '', 'x'), (2, 'b', 'x')""")
     if extra:
         db.run("UPDATE t SET kept = 7")
     load(caravan, db, "a,b,v\n1,,new\n,,new\n2,b,new\n,b,new\n", "merge", "--key", "a,b")

@@ -23,8 +23,9 @@ std::string LookUp(const std::string& name, std::string config) {
                 hint);
   }
   try {
-    if (const auto place = toml::parse_file(config)["places"][name].value<std::string>())
+    if (const auto place = toml::parse_file(config)["places"][name].value<std::string>()) {
       return *place;
+    }
   } catch (const toml::parse_error& error) {
     // Its description may quote a password.
     throw Error(ErrorKind::kUsage, fmt::format("{}, line {}: this is not valid TOML", config,

@@ -21,8 +21,9 @@ std::string WithoutSecrets(std::string message, std::span<char* const> arguments
     const std::string_view value = argument.substr(argument.find('=') + 1);
     if (!pg::MayHoldPassword(argument)) continue;
     if (argument.starts_with("--") && !value.empty()) argument = value;
-    for (size_t at = 0; (at = message.find(argument, at)) != std::string::npos; at += 3)
+    for (size_t at = 0; (at = message.find(argument, at)) != std::string::npos; at += 3) {
       message.replace(at, argument.size(), "***");
+    }
   }
   return message;
 }

@@ -12,8 +12,9 @@ namespace caravan::cli {
 using namespace std::chrono_literals;
 
 RunningJob::RunningJob(Limits limits, const Console& console) : job_(limits), signals_(job_) {
-  if (!console.quiet)
+  if (!console.quiet) {
     painter_ = std::jthread([this](const std::stop_token& done) { ShowProgress(done); });
+  }
 }
 
 double RunningJob::Finish() {
@@ -54,8 +55,9 @@ std::string ProgressLine(int64_t rows, double share, double seconds) {
   if (share < 0) return rows > 0 ? counts : "working for " + Duration(seconds);
   share = std::min(share, 1.0);
   std::string left;
-  if (share > 0)
+  if (share > 0) {
     left = share > 0.9999 ? "finishing" : Duration(seconds * (1 - share) / share) + " left";
+  }
   return fmt::format("[{:{}}] {:3.0f}%  {}  {}",
                      std::string(static_cast<size_t>(share * kBarWidth), '#'), kBarWidth,
                      share * 100, counts, left);

@@ -17,8 +17,9 @@ int64_t ParseSize(const std::string& text) {
   const size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit.front()) + 1;
   if (power > 0) unit.erase(0, 1);
   number *= std::pow(unit == "b" ? 1000 : 1024, power);
-  if ((unit.empty() || unit == "b" || unit == "ib") && number >= 1 && number < 1e18)
+  if ((unit.empty() || unit == "b" || unit == "ib") && number >= 1 && number < 1e18) {
     return std::llround(number);
+  }
   throw Error(ErrorKind::kUsage, fmt::format("{} is not a size", Excerpt(text)),
               "write it as 256MiB or 2GB");
 }

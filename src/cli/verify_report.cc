@@ -19,8 +19,9 @@ Json ToJson(const copy::Value& value) { return value ? Json(*value) : Json(); }
 std::string Line(const Sample& sample) {
   std::vector<std::string> key;
   key.reserve(sample.key.size());
-  for (const auto& [column, value] : sample.key)
+  for (const auto& [column, value] : sample.key) {
     key.push_back(fmt::format("{} = {}", column, Show(value)));
+  }
   std::vector<std::string> facts;
   const auto [a, b] = sample.rows;
   if (a == 0 || b == 0) {
@@ -37,11 +38,13 @@ std::string Line(const Sample& sample) {
 
 std::string Text(const Comparison& comparison) {
   const auto& [a, b] = comparison.labels;
-  if (a.empty() || b.empty())
+  if (a.empty() || b.empty()) {
     return fmt::format("Different: {} is only in {}\n", a + b, a.empty() ? "B" : "A");
+  }
   const std::string pair = a == b ? a : fmt::format("{} and {}", a, b);
-  if (comparison.equal())
+  if (comparison.equal()) {
     return fmt::format("Equal: {}, {}\n", pair, Count(comparison.rows[0], "row"));
+  }
 
   std::string text = fmt::format("Different: {}, {} in A and {} in B\n", pair,
                                  Count(comparison.rows[0], "row"), Count(comparison.rows[1]));
@@ -58,8 +61,9 @@ Json Facts(const Sample& sample) {
                 {"rows_b", sample.rows[1]},
                 {"columns", Json::object()}};
   for (const auto& [column, value] : sample.key) facts["key"][column] = ToJson(value);
-  for (const auto& [column, values] : sample.cells)
+  for (const auto& [column, values] : sample.cells) {
     facts["columns"][column] = {{"a", ToJson(values[0])}, {"b", ToJson(values[1])}};
+  }
   return facts;
 }
 

@@ -31,8 +31,9 @@ void AppendCanonical(simdjson::ondemand::value value, int depth, std::string& ou
   switch (value.type()) {
     case simdjson::ondemand::json_type::array:
       out += '[';
-      for (auto element : value.get_array())
+      for (auto element : value.get_array()) {
         AppendCanonical(element.value(), depth + 1, out += ',');
+      }
       out += ']';
       break;
     case simdjson::ondemand::json_type::object: {
@@ -101,11 +102,13 @@ std::vector<uint64_t> HashValues(const std::shared_ptr<arrow::Array>& array, con
   const std::hash<std::string_view> hash;
   std::vector<uint64_t> hashes(text.size());
   for (size_t row = 0; row < text.size(); ++row) {
-    if (!pg::IsNull(text[row]))
+    if (!pg::IsNull(text[row])) {
       hashes[row] = respell != nullptr ? hash(respell(text[row])) : hash(text[row]);
+    }
   }
-  for (const pg::Invalid& cell : parsed.invalid)
+  for (const pg::Invalid& cell : parsed.invalid) {
     hashes[cell.row] = ~hash(pg::TextOf(*array, cell.row).value_or(""));
+  }
   return hashes;
 }
 

@@ -32,8 +32,9 @@ class CastSource final : public Source {
  public:
   CastSource(std::shared_ptr<Source> source, Table table, Job& job)
       : source_(std::move(source)), table_(std::move(table)), job_(job) {
-    for (const Column& column : table_.columns)
+    for (const Column& column : table_.columns) {
       goals_.push_back(column.cast ? column : Column{.name = column.name});
+    }
   }
 
   [[nodiscard]] const Table& table() const override { return table_; }

@@ -85,8 +85,9 @@ class Comparer {
       // Between two tables, reading one's text as the other's type would hide what that loses.
       const bool in_tables = sides_[0].on_server != nullptr && sides_[1].on_server != nullptr;
       const bool as_text = in_tables && KeepsSpelling(a) != KeepsSpelling(b);
-      for (Shape& shape : shapes_)
+      for (Shape& shape : shapes_) {
         shape.types.push_back(as_text ? "text" : (typed == 0 ? a : b).base_type);
+      }
       result_.on_servers &= SpelledAlike(pg::Type(a.base_type), pg::Type(b.base_type));
       common_.columns.push_back(a);
     }
@@ -101,8 +102,9 @@ class Comparer {
     };
     std::vector<std::string> key = given;
     for (const size_t side : {0, 1}) {
-      if (key.empty() && std::ranges::all_of(table(side).primary_key, is_common))
+      if (key.empty() && std::ranges::all_of(table(side).primary_key, is_common)) {
         key = table(side).primary_key;
+      }
     }
     for (const std::string& name : key) {
       for (Shape& shape : shapes_) shape.key.push_back(common_.Require(name));
@@ -124,8 +126,9 @@ class Comparer {
         scope.buckets.push_back(bucket);
         rows += std::max(tally.rows, buckets[1][bucket].rows);
       }
-      if (scope.buckets.empty())
+      if (scope.buckets.empty()) {
         throw Error(result_.labels[0] + " or " + result_.labels[1] + " changed while it was read");
+      }
     }
     return scope;
   }
@@ -144,8 +147,9 @@ class Comparer {
       });
       if (a.empty() && b.empty()) continue;
       const HashedRow& first = *(a.empty() ? b : a).begin()->second;
-      for (const size_t i : shapes_[0].key)
+      for (const size_t i : shapes_[0].key) {
         sample.key.emplace_back(common_.columns[i].name, first.cells[i]);
+      }
       for (size_t i = 0; !a.empty() && !b.empty() && i < first.cells.size(); ++i) {
         const HashedRow& second = *b.begin()->second;
         if (first.cell_hashes[i] == second.cell_hashes[i]) continue;

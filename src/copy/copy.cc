@@ -117,8 +117,9 @@ class Copier {
     if (to_ && target.name.name.empty()) {
       throw Error(ErrorKind::kUsage, "the target table has no name", "give it one with --into");
     }
-    if (!to_ && !request_.key.empty())
+    if (!to_ && !request_.key.empty()) {
       target.primary_key = target.Select(request_.key).column_names();
+    }
     transfers_.push_back({std::move(source)});
   }
 

@@ -96,8 +96,9 @@ class LocalDigest final : public Digest {
       hashed.cells.push_back(HashValues(batch.columns[shape_.columns[i]], types_[i]));
       std::ranges::transform(hashed.rows, hashed.cells[i], hashed.rows.begin(), Mix);
     }
-    for (const size_t i : shape_.key)
+    for (const size_t i : shape_.key) {
       std::ranges::transform(hashed.keys, hashed.cells[i], hashed.keys.begin(), Mix);
+    }
     return hashed;
   }
 
@@ -109,8 +110,9 @@ class LocalDigest final : public Digest {
       const Hashed hashed = Hash(batch);
       const std::scoped_lock lock(mutex);
       for (int64_t row = 0; row < batch.rows; ++row) {
-        if (std::ranges::count(scope.buckets, LowBits(hashed.keys[row], scope.bits)) > 0)
+        if (std::ranges::count(scope.buckets, LowBits(hashed.keys[row], scope.bits)) > 0) {
           visit(hashed, row);
+        }
       }
     };
     std::array transfers{Transfer{open_(), std::make_unique<HandlerSink>(handle)}};

@@ -9,11 +9,12 @@ namespace {
 
 /// Versions spell floats differently, so their bits stand for them.
 std::string Comparable(const Column& column) {
-  const std::string name = QuoteName(column.name);
+  std::string name = QuoteName(column.name);
   const pg::Type type(column.base_type);
   for (const std::string_view shape : {"point", "lseg", "box", "path", "polygon", "circle"}) {
-    if (type.name() == shape)
+    if (type.name() == shape) {
       return fmt::format("{}_send({})", shape == "polygon" ? "poly" : shape, name);
+    }
   }
   if (type.family() != pg::Family::kFloat) return name;
   if (type.is_array()) return fmt::format("array_send({}::{})", name, type.name());
@@ -38,6 +39,7 @@ class ServerDigest final : public Digest {
       values.push_back(Comparable(source.table().columns[column]));
     }
     std::vector<std::string> key;
+    key.reserve(shape.key.size());
     for (const size_t column : shape.key) key.push_back(values[column]);
     row_hash_ = HashSql(values);
     key_hash_ = HashSql(key);
@@ -61,8 +63,9 @@ class ServerDigest final : public Digest {
              fmt::format("{} ORDER BY 1, 2 LIMIT {}", Where(scope), most))) {
       HashedRow& row = rows.emplace_back(Number(cells[0]), Number(cells[1]),
                                          std::vector(cells.begin() + 2, cells.end()));
-      for (const auto& cell : row.cells)
+      for (const auto& cell : row.cells) {
         row.cell_hashes.push_back(std::hash<std::optional<std::string>>()(cell));
+      }
     }
     return rows;
   }

@@ -35,8 +35,9 @@ void RequirePossible(const CopyRequest& request) {
   if (!request.access.route.empty()) Refuse("is a route of its own, and takes no --route");
   if (!request.rejects.empty()) Refuse("cannot set rows aside with --rejects");
   if (!request.write.partition_by.empty()) Refuse("cannot --partition-by");
-  if (loads && !(request.selection.where.empty() && request.selection.query.empty()))
+  if (loads && !(request.selection.where.empty() && request.selection.query.empty())) {
     Refuse("loads whole files, without --where or --query");
+  }
   if (loads) return;
   const std::string name = request.to.substr(0, request.to.find_last_not_of('/') + 1);
   const auto kind = request.format ? request.format : files::FileKind::OfPath(name);

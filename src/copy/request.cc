@@ -27,8 +27,9 @@ TableName Request::TargetName(const TableName& source) const {
   TableName name = into.empty() ? source : TableName::Parse(into);
   if (into_schema.empty()) return name;
   const TableName schema = TableName::Parse(into_schema);
-  if (!schema.schema.empty())
+  if (!schema.schema.empty()) {
     throw Error(ErrorKind::kUsage, "--into-schema takes just a schema's name");
+  }
   return {schema.name, name.name};
 }
 

@@ -49,8 +49,9 @@ class InputSource final : public Source {
       text.resize(kept + kBatchBytes);
       got = 0;
       // A pipe gives a little at a time.
-      for (int64_t more = 1; more > 0 && got < kBatchBytes; got += more)
+      for (int64_t more = 1; more > 0 && got < kBatchBytes; got += more) {
         more = Unwrap(input->Read(kBatchBytes - static_cast<int64_t>(got), &text[kept + got]));
+      }
       text.resize(kept + got);
       const size_t last = std::string_view(text).substr(kept).rfind('\n');
       if (last == std::string_view::npos) continue;
@@ -185,8 +186,9 @@ void ReadOnSegment(const std::string& word, int segment, int segments) {
   if (work.any_name) options.kind = files::FileKind{files::Format::kParquet};
   std::shared_ptr<Source> source = Reaching(segment, [&] {
     if (!work.folder.empty()) std::filesystem::current_path(work.folder);
-    if (Fingerprint(files::ListFiles(work.path, options.kind, job)) != work.fingerprint)
+    if (Fingerprint(files::ListFiles(work.path, options.kind, job)) != work.fingerprint) {
       throw Error(fmt::format("it sees other files at {}, or they have just changed", work.path));
+    }
     return files::OpenSource({.path = work.path}, options, job);
   });
   source = Casts(work.casts, /*into_database=*/true).Apply(std::move(source), job);

@@ -44,8 +44,9 @@ class Verifier {
     }
     casts_.RequireAllUsed();
     if (IsWholeSetCompared()) {
-      for (const auto& [name, second] : seconds)
+      for (const auto& [name, second] : seconds) {
         comparisons.push_back({.labels = {"", second.label()}});
+      }
     }
     return comparisons;
   }
@@ -59,8 +60,9 @@ class Verifier {
     std::vector<Entry> entries;
     if (pg::IsDatabaseUrl(request_.from)) {
       first_ = Warehouse::Open(request_.from, request_.access, job_);
-      for (auto& table : first_->OpenSources(request_.choice, request_.selection))
+      for (auto& table : first_->OpenSources(request_.choice, request_.selection)) {
         entries.push_back({std::move(table)});
+      }
     } else {
       for (files::FileSet& set : request_.FindFiles()) entries.push_back({nullptr, std::move(set)});
     }
@@ -72,8 +74,9 @@ class Verifier {
     second_ = Warehouse::Open(request_.to, request_.access, job_);
     warehouse::TableChoice choice{.excluded = request_.choice.excluded};
     for (TableName& name : names) {
-      if (name.name.empty())
+      if (name.name.empty()) {
         throw Error(ErrorKind::kUsage, "name the table to compare with --table");
+      }
       const auto found = second_->Describe(name);
       if (found) choice.tables.push_back((name = found->name).sql());
     }
@@ -85,8 +88,9 @@ class Verifier {
         const auto matches = [&](const TableName& name) {
           return pattern.Matches(name) && std::ranges::count(choice.tables, name.sql()) > 0;
         };
-        if (pattern.has_wildcards() && std::ranges::any_of(names, matches))
+        if (pattern.has_wildcards() && std::ranges::any_of(names, matches)) {
           choice.tables.push_back(text);
+        }
       }
     }
     std::map<TableName, Entry> entries;
@@ -136,7 +140,7 @@ class Verifier {
 
   Side Open(const Entry& entry, files::ReadOptions options) {
     if (entry.table) {
-      const std::shared_ptr<Source> cast = casts_.Apply(entry.table, job_);
+      std::shared_ptr<Source> cast = casts_.Apply(entry.table, job_);
       return {cast, cast == entry.table ? entry.table.get() : nullptr, [cast] { return cast; }};
     }
     options.cast = [this](Table& table) { casts_.Apply(table); };
@@ -144,8 +148,9 @@ class Verifier {
       return casts_.Apply(files::OpenSource(set, options, job_), job_);
     };
     std::error_code ignored;
-    if (entry.files.path == "-" || std::filesystem::is_other(entry.files.path, ignored))
+    if (entry.files.path == "-" || std::filesystem::is_other(entry.files.path, ignored)) {
       return {open()};
+    }
     return {open(), nullptr, open};
   }
 

@@ -17,8 +17,9 @@ int64_t BytesOf(const arrow::Array& array) {
   if (arrow::is_binary_like(array.type_id())) {
     return static_cast<const arrow::BinaryArray&>(array).total_values_length() + 4 * array.length();
   }
-  if (arrow::is_fixed_width(array.type_id()))
+  if (arrow::is_fixed_width(array.type_id())) {
     return (array.length() * array.type()->bit_width() + 7) / 8;
+  }
   return arrow::util::ReferencedBufferSize(array).ValueOr(0);  // Right for any type, but slow.
 }
 

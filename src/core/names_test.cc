@@ -20,8 +20,9 @@ TEST(TableName, IsReadAsInSqlAndLabelledSoThatItReadsBack) {
     EXPECT_EQ(TableName::Parse(name.label()), name) << text;
     EXPECT_EQ(TableName::Parse(name.sql()), name) << text;
   }
-  for (const char* text : {"", "a.", "a.b.c", "\"open"})
+  for (const char* text : {"", "a.", "a.b.c", "\"open"}) {
     EXPECT_THROW(TableName::Parse(text), Error) << text;
+  }
 }
 
 TEST(TablePattern, HasWildcardsOnlyOutsideQuotes) {

@@ -124,8 +124,9 @@ class Crew {
 
 void Pump(std::span<Transfer> transfers, Job& job) {
   std::vector<int64_t> weights;
-  for (const Transfer& transfer : transfers)
+  for (const Transfer& transfer : transfers) {
     job.progress().total += weights.emplace_back(transfer.source->weight());
+  }
   Throttle throttle(job);
   std::vector<Crew> crews(transfers.size());
   RunSideBySide(job.limits().jobs, job, [&](size_t) {

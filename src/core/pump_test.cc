@@ -83,8 +83,9 @@ TEST(Pump, MovesEachSliceOfEachTableOnce) {
   std::vector<Record> records(40);
   std::vector<Transfer> transfers;
   transfers.reserve(records.size());
-  for (int64_t i = 0; i < std::ssize(records); ++i)
+  for (int64_t i = 0; i < std::ssize(records); ++i) {
     transfers.push_back(MakeTransfer(records[i], i * i));
+  }
   Job job({.jobs = 5});
   Pump(transfers, job);
   for (int64_t i = 0; i < std::ssize(records); ++i) {

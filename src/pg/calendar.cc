@@ -119,8 +119,9 @@ std::optional<int32_t> ParseOffset(std::string_view text) {
 char* WriteTwo(int64_t number, char* out) {
   static constexpr auto kPairs = [] {
     std::array<std::array<char, 2>, 100> pairs{};
-    for (int i = 0; i < 100; ++i)
+    for (int i = 0; i < 100; ++i) {
       pairs[i] = {static_cast<char>('0' + i / 10), static_cast<char>('0' + i % 10)};
+    }
     return pairs;
   }();
   std::memcpy(out, &kPairs[number], 2);
@@ -174,8 +175,9 @@ std::optional<Moment> ParseMoment(std::string_view text) {
 [[gnu::flatten]] bool ParsePlainDate(std::string_view text, int32_t& days) {
   Date date{};
   if (text.size() != kPlainDateLength || !StartsWithPlainDate(text, date) || date.year == 0 ||
-      !Exists(date))
+      !Exists(date)) {
     return false;
+  }
   days = static_cast<int32_t>(DaysOf(date));
   return true;
 }

@@ -63,7 +63,8 @@ bool TakeTextElement(Cell& text, Cells& elements) {
   }
   char* out = elements.Reserve(raw.size());
   for (size_t i = 0; i < raw.size(); ++i) {
-    if (raw[i] == '\\' && ++i == raw.size()) return false;
+    if (raw[i] == '\\') ++i;
+    if (i == raw.size()) return false;
     *out++ = raw[i];
   }
   elements.Commit(out);
@@ -188,8 +189,9 @@ class Array final : public Codec {
     for (const Cell element : elements) size += 4 + element.size();
     char* out = Store<int32_t>(elements.empty() ? 0 : 1, cells.Reserve(size));
     out = Store(element_oid_, Store<int32_t>(std::ranges::any_of(elements, IsNull) ? 1 : 0, out));
-    if (!elements.empty())
+    if (!elements.empty()) {
       out = Store<int32_t>(1, Store(static_cast<int32_t>(elements.size()), out));
+    }
     for (const Cell element : elements) out = StoreField(element, out);
     cells.Commit(out);
   }

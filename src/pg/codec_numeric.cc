@@ -196,8 +196,9 @@ class WideNumeric final : public TranscodingCodec {
     const auto write_group = [&](int index, bool padded) {
       const unsigned group = index >= 0 && index < header.count ? Group(binary, index) : 0;
       for (const unsigned unit : {1000, 100, 10, 1}) {
-        if (padded || group >= unit || unit == 1)
+        if (padded || group >= unit || unit == 1) {
           *out++ = static_cast<char>('0' + group / unit % 10);
+        }
       }
     };
     if (header.weight < 0) *out++ = '0';

@@ -25,7 +25,7 @@ struct FixedRules {
   /// False for a misfit.
   static bool Decode(Cell binary, T& value) {
     if (binary.size() != sizeof(T)) ThrowGarbled();
-    value = Load<T>(binary.data());
+    value = Load<T>(&binary.front());
     return true;
   }
   static char* Encode(T value, char* out) { return Store(value, out); }

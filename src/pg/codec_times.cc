@@ -75,7 +75,7 @@ struct DateRules : FixedRules<int32_t> {
   static char* Encode(int32_t days, char* out) { return Store(days - kDaysTo2000, out); }
   static char* EncodeMisfit(Cell text, char* out) { return StoreInfinity<int32_t>(text, out); }
   static std::string MisfitToText(Cell binary) {
-    return InfinityText(Load<int32_t>(binary.data()));
+    return InfinityText(Load<int32_t>(&binary.front()));
   }
 };
 
@@ -141,7 +141,7 @@ struct TimestampRules : FixedRules<int64_t> {
   }
 
   [[nodiscard]] std::string MisfitToText(Cell binary) const {
-    const auto micros = Load<int64_t>(binary.data());
+    const auto micros = Load<int64_t>(&binary.front());
     if (IsInfinite(micros)) return InfinityText(micros);
     std::array<char, kLongestMoment> text{};
     const int64_t seconds = micros / kMicrosPerSecond + kDaysTo2000 * kSecondsPerDay;

@@ -154,12 +154,11 @@ std::vector<Result::Field> Connection::Describe(const std::string& sql) {
 }
 
 int64_t Connection::CopyOut(const std::string& sql,
-                            const std::function<void(std::span<char>, int64_t)>& handle) {
+                            const std::function<void(std::span<char>)>& handle) {
   const bool binary = PQbinaryTuples(Query(sql).get()) != 0;
   std::string rows;
-  int64_t count = 0;
   const auto flush = [&] {
-    if (count > 0) handle(rows, std::exchange(count, 0));
+    if (!rows.empty()) handle(rows);
     rows.clear();
   };
   size_t header = binary ? kBinaryHeader.size() : 0;
@@ -171,10 +170,9 @@ int64_t Connection::CopyOut(const std::string& sql,
     if (binary && row.size() <= kBinaryTrailer.size()) continue;
     if (std::ssize(rows) + size > kBatchBytes) flush();
     if (size > kBatchBytes) {
-      handle(row, 1);
+      handle(row);
     } else {
       rows.append(row.data(), row.size());
-      ++count;
     }
   }
   const int64_t total = Collect().affected();

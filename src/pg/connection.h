@@ -42,10 +42,9 @@ class Connection {
   /// The columns that a query would give, without running it.
   std::vector<Result::Field> Describe(const std::string& sql);
 
-  /// Runs COPY TO STDOUT, and hands over its whole rows and their count, some kBatchBytes at a
-  /// time and without the binary header and trailer. Returns the server's count of all the rows.
-  int64_t CopyOut(const std::string& sql,
-                  const std::function<void(std::span<char>, int64_t)>& handle);
+  /// Runs COPY TO STDOUT, and hands over its whole rows some kBatchBytes at a time, without the
+  /// binary header and trailer. Returns the server's count of them.
+  int64_t CopyOut(const std::string& sql, const std::function<void(std::span<char>)>& handle);
 
   void BeginCopyIn(const std::string& sql);
   void PutCopyData(std::string_view data);

@@ -34,6 +34,8 @@ class CopyDecoder {
 
   /// Takes whole rows, and overwrites them.
   Batch Decode(std::span<char> rows);
+  /// Checks and counts binary rows, and leaves them as they are.
+  Batch Wrap(std::string_view rows) { return {.rows = SplitBinary(rows), .raw = rows}; }
 
  private:
   int64_t SplitBinary(std::string_view rows);

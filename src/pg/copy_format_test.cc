@@ -62,8 +62,9 @@ class CopyCodecs : public testing::Test {
   /// the server compare the bytes of the result.
   void Check(const std::string& type, const std::function<std::string()>& expression) {
     std::string values = "(0, NULL)";
-    for (int i = 1; i <= kValuesOfEachType; ++i)
+    for (int i = 1; i <= kValuesOfEachType; ++i) {
       values += fmt::format(", ({}, {})", i, expression());
+    }
     server_->Execute(fmt::format(
         "CREATE TEMP TABLE a (id int, v {}); CREATE TEMP TABLE b (LIKE a); INSERT INTO a VALUES {}",
         type, values));
@@ -71,8 +72,9 @@ class CopyCodecs : public testing::Test {
     for (const CopyFormat out : {CopyFormat::kText, CopyFormat::kBinary}) {
       for (const CopyFormat in : {CopyFormat::kText, CopyFormat::kBinary}) {
         // Small batches, so that most have no misfit and can go in binary.
-        for (int first = 0; first <= kValuesOfEachType; first += 30)
+        for (int first = 0; first <= kValuesOfEachType; first += 30) {
           Move(types, first, 30, out, in);
+        }
         const Result wrong = server_->Execute(
             "SELECT a.v, b.v FROM a FULL JOIN b USING (id) WHERE a.v::text IS DISTINCT FROM "
             "b.v::text OR b.id IS NULL");
@@ -96,7 +98,7 @@ class CopyCodecs : public testing::Test {
     server_->CopyOut(
         fmt::format("COPY (SELECT * FROM a WHERE id - {} BETWEEN 0 AND {}) TO STDOUT {}", first,
                     count - 1, CopyOptions(out)),
-        [&](std::span<char> rows, int64_t) { batch = decoder.Decode(rows); });
+        [&](std::span<char> rows) { batch = decoder.Decode(rows); });
     CopyEncoder encoder(types);
     if (encoder.FormatFor(batch) == CopyFormat::kText) in = CopyFormat::kText;
     server_->BeginCopyIn(fmt::format("COPY b FROM STDIN {}", CopyOptions(in)));
@@ -181,8 +183,9 @@ TEST_F(CopyCodecs, KeepDatesAndTimesOverTheirWholeRange) {
 }
 
 TEST_F(CopyCodecs, KeepTextAndBytes) {
-  for (const char* type : {"text", "varchar(200)", "char(200)"})
+  for (const char* type : {"text", "varchar(200)", "char(200)"}) {
     CheckLiterals(type, [&] { return Text(); });
+  }
   Check("bytea", [&] {
     return fmt::format("substr(sha512('{}'), 1, {})", Between(0, 999), Between(0, 64));
   });

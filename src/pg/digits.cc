@@ -32,8 +32,9 @@ std::optional<Digits> Digits::Parse(std::string_view text) {
     const bool small = TakeSign(text = text.substr(1));
     const std::string_view power = TakeDigits(text);
     int32_t exponent = 0;
-    if (std::from_chars(power.begin(), power.end(), exponent).ec != std::errc())
+    if (std::from_chars(power.begin(), power.end(), exponent).ec != std::errc()) {
       return std::nullopt;
+    }
     number.exponent_ = small ? -exponent : exponent;
   }
   if (!text.empty()) return std::nullopt;

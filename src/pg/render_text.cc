@@ -89,8 +89,9 @@ void MarkInfinities(const arrow::Array& array, Cells& cells) {
   for (int64_t row = 0; row < array.length(); ++row) {
     const bool extreme = values[row] == std::numeric_limits<T>::max() ||
                          values[row] == -std::numeric_limits<T>::max();
-    if (extreme && array.IsValid(row))
+    if (extreme && array.IsValid(row)) {
       cells.Set(first + row, values[row] > 0 ? "infinity" : "-infinity");
+    }
   }
 }
 

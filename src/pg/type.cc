@@ -69,8 +69,9 @@ std::optional<int> ParseInt(std::string_view text) {
 
 std::optional<Spelling> ParseSpelling(std::string_view name) {
   Spelling spelling;
-  for (; name.ends_with("[]"); name = Trim(name.substr(0, name.size() - 2)))
+  for (; name.ends_with("[]"); name = Trim(name.substr(0, name.size() - 2))) {
     spelling.is_array = true;
+  }
   const size_t open = name.find('(');
   spelling.words = ToLower(Trim(name.substr(0, open)));
   if (open == std::string_view::npos) return spelling;

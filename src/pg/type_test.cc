@@ -83,8 +83,9 @@ TEST(Type, ReadsTextExactlyOrNotAtAll) {
       {"int[]", "{{{{{{{1}}}}}}}", "is not a valid integer[]"},
       {"text[]", R"({"NULL",a b,"\""})", R"({"NULL","a b","\""})"},
   };
-  for (const auto& [type, text, result] : cases)
+  for (const auto& [type, text, result] : cases) {
     EXPECT_EQ(Read(type, text), result) << type << ' ' << text;
+  }
 }
 
 TEST(DescribeUrl, LeavesThePasswordOut) {

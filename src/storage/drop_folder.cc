@@ -62,10 +62,12 @@ std::vector<std::string> DropFolder::Close() {
   for (const std::string& name : List(path_)) {
     if (name == kInstructions) continue;
     const fs::path path = folder / name;
-    if (!fs::is_regular_file(fs::symlink_status(path)) || fs::hard_link_count(path) != 1)
+    if (!fs::is_regular_file(fs::symlink_status(path)) || fs::hard_link_count(path) != 1) {
       throw Error(fmt::format("{} is not a plain file", path.string()));
-    if (lchown(path.c_str(), ordinary.st_uid, ordinary.st_gid) == 0)
+    }
+    if (lchown(path.c_str(), ordinary.st_uid, ordinary.st_gid) == 0) {
       SetMode(path, ordinary.st_mode & ALLPERMS);
+    }
     paths.push_back(path);
   }
   return paths;

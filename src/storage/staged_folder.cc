@@ -74,8 +74,9 @@ class StagedFolder final : public Staging {
   }
 
   void Adopt(const std::string& path, const std::string& name) override {
-    if (std::rename(path.c_str(), MakeRoomFor(name).c_str()) != 0)
+    if (std::rename(path.c_str(), MakeRoomFor(name).c_str()) != 0) {
       Fail("create", fs::path(label_) / name);
+    }
   }
 
   std::string ScratchPath() override { return Root().parent_path() / RandomId(); }

@@ -10,8 +10,9 @@ std::unique_ptr<Warehouse> Warehouse::Open(const std::string& url, const Access&
   const pg::Result has = connection.Query(R"(
     SELECT pg_catalog.to_regclass('pg_catalog.gp_segment_configuration') IS NOT NULL,
            pg_catalog.to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL)");
-  if (has[0].Bool(0))
+  if (has[0].Bool(0)) {
     return std::make_unique<greenplum::Greenplum>(std::move(connection), access, job);
+  }
   if (has[0].Bool(1)) return std::make_unique<citus::Citus>(std::move(connection), access, job);
   return std::make_unique<postgres::Postgres>(std::move(connection), access, job);
 }

@@ -76,7 +76,7 @@ def test_each_row_is_in_the_shard_where_lookups_find_it(caravan, db, citus_db):
         )
         assert contents(citus_db, "t") == contents(db, "t")
         ranges = citus_db.rows("""SELECT shardminvalue::int, shardmaxvalue::int, result::int[]
-            FROM run_command_on_shards('t', 'SELECT coalesce(array_agg(worker_hash(k)), ''{}'') FROM %s')
+            FROM run_command_on_shards('t', 'SELECT ARRAY(SELECT worker_hash(k) FROM %s)')
             JOIN pg_dist_shard USING (shardid)""")
         assert all(low <= each <= high for low, high, hashes in ranges for each in hashes), kind
 
@@ -128,7 +128,8 @@ def test_modes(caravan, citus, db, citus_db, route, mode):
     distribute(citus_db, "numbers", 3)
     first = 4 if mode == "append" else 3
     db.run(
-        f"CREATE TABLE numbers AS SELECT i id, 7 amount, '' filler FROM generate_series({first}, 5) i"
+        f"CREATE TABLE numbers AS SELECT i id, 7 amount, '' filler"
+        f" FROM generate_series({first}, 5) i"
     )
     caravan("copy", db, citus_db, "--mode", mode, "--route", route, *BY_ID)
     kept = {"append": [1, 2, 3], "merge": [1, 2]}.get(mode, [])
@@ -309,7 +310,8 @@ def test_workers_out_of_reach_and_a_role_that_may_only_read(caravan, citus, citu
     # The workers refuse a session that the coordinator takes.
     for worker in citus.on_workers(citus_db):
         worker.run(
-            f"SET citus.enable_ddl_propagation = off; ALTER DATABASE {role} SET default_transaction_read_only = on"
+            "SET citus.enable_ddl_propagation = off;"
+            f"ALTER DATABASE {role} SET default_transaction_read_only = on"
         )
     result = caravan.json("copy", f"{citus_db}?target_session_attrs=read-write", "b.parquet")
     assert (result["rows"], result["route"]) == (100_000, "coordinator")

@@ -104,8 +104,10 @@ KEYS = {
     "text": "repeat('é ', i % 20) || i",
     "char(8)": "i",
     "uuid": "md5(i::text)::uuid",
-    "date": "CASE WHEN i < 3 THEN (ARRAY['infinity', '-infinity'])[i]::date ELSE '1999-06-01'::date + i END",
-    "timestamptz": "CASE i WHEN 1 THEN '-infinity' WHEN 2 THEN '294276-01-01' ELSE to_timestamp(i * 3e6) END",
+    "date": "CASE WHEN i < 3 THEN (ARRAY['infinity', '-infinity'])[i]::date"
+    " ELSE '1999-06-01'::date + i END",
+    "timestamptz": "CASE i WHEN 1 THEN '-infinity' WHEN 2 THEN '294276-01-01'"
+    " ELSE to_timestamp(i * 3e6) END",
 }
 
 
@@ -210,12 +212,14 @@ def test_the_distribution_and_storage_of_a_new_table(caravan, db, gp_db):
 
 
 def test_indexes_sequences_and_column_compression_are_carried(caravan, gp_db, gp3_db):
-    gp_db.run(f"""CREATE TABLE t (id serial, v text ENCODING (compresstype=rle_type), CHECK (id > 0))
-        {COLUMN_STORE} DISTRIBUTED BY (id) PARTITION BY LIST (v) (PARTITION p VALUES ('x'));
+    gp_db.run(f"""CREATE TABLE t (id serial, v text ENCODING (compresstype=rle_type),
+        CHECK (id > 0)) {COLUMN_STORE} DISTRIBUTED BY (id)
+        PARTITION BY LIST (v) (PARTITION p VALUES ('x'));
         CREATE INDEX by_v ON t USING bitmap (v); INSERT INTO t (v) VALUES ('x')""")
     assert caravan.json("copy", gp_db, gp3_db)["notes"] == []
     assert relations(gp3_db) == relations(gp_db)
-    encodings = "SELECT attrelid::regclass::text, attnum, attoptions FROM pg_attribute_encoding ORDER BY 1, 2"
+    encodings = "SELECT attrelid::regclass::text, attnum, attoptions"
+    encodings += " FROM pg_attribute_encoding ORDER BY 1, 2"
     assert gp3_db.rows(encodings) == gp_db.rows(encodings)
     gp3_db.run("INSERT INTO t (v) VALUES ('x')")
     assert gp3_db.value("SELECT count(DISTINCT id) FROM t") == 2

@@ -64,8 +64,9 @@ class ArrowReader final : public FileReader {
       if (offset_ == current_.rows && !ReadNext()) break;
       const int64_t rows = std::min(current_.rows - offset_, rows_per_batch_);
       Batch batch{.rows = rows, .origin = {place_, "row", current_.origin.first + offset_}};
-      for (const auto& array : current_.columns)
+      for (const auto& array : current_.columns) {
         batch.columns.push_back(array->Slice(offset_, rows));
+      }
       offset_ += rows;
       bytes += rows * row_bytes_ + 1024;
       batches.push_back(std::move(batch));

@@ -56,8 +56,9 @@ TEST(WholeRecords, CutsOnlyWhereTheTokenizerEndsARecord) {
   for (int round = 0; round < 3000; ++round) {
     const Dialect dialect{.escape = round % 2 == 0 ? '"' : '\\'};
     std::string text;
-    for (size_t left = random() % 150; left > 0; --left)
+    for (size_t left = random() % 150; left > 0; --left) {
       text += kAlphabet[random() % kAlphabet.size()];
+    }
     text += '\n';
     const size_t size = text.size();
     const size_t prefix = random() % (size + 1);

@@ -65,8 +65,9 @@ bool Uses(const std::string& format, std::string_view conversions) {
 
 DateOrder OrderShownBy(std::string_view text) {
   const bool day_first = RespellDate(text, DateOrder::kDayFirst).has_value();
-  if (day_first == RespellDate(text, DateOrder::kMonthFirst).has_value())
+  if (day_first == RespellDate(text, DateOrder::kMonthFirst).has_value()) {
     return DateOrder::kUnknown;
+  }
   return day_first ? DateOrder::kDayFirst : DateOrder::kMonthFirst;
 }
 

@@ -36,8 +36,9 @@ JsonField Visit(json::value value, json::document& document, int depth) {
     case json::json_type::string:
       field.kind = Kind::kString;
       field.text = value.get_string();
-      if (field.text.size() + 2 == field.json.size())
+      if (field.text.size() + 2 == field.json.size()) {
         field.text = field.json.substr(1, field.text.size());
+      }
       return field;
     case json::json_type::array:
       field.kind = Kind::kArray;

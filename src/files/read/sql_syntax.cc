@@ -60,8 +60,9 @@ bool IsOrderedAsStored(const Column& column) {
   using enum pg::Family;
   const pg::Type type(column.base_type);
   const pg::Family family = type.family();
-  if (type.is_array() || type.arrow_type()->id() == arrow::Type::STRING)
+  if (type.is_array() || type.arrow_type()->id() == arrow::Type::STRING) {
     return column.base_type == "text";
+  }
   return family == kInteger || family == kNumeric || family == kDate || family == kTimestamp;
 }
 
@@ -135,8 +136,9 @@ std::shared_ptr<arrow::Array> BoundsArray(const Column& column, const std::vecto
                                           std::optional<std::string> Range::* bound) {
   std::vector<pg::Cell> cells;
   cells.reserve(ranges.size());
-  for (const Range& range : ranges)
+  for (const Range& range : ranges) {
     cells.push_back(range.*bound ? pg::Cell(*(range.*bound)) : pg::kNull);
+  }
   const pg::Type type(column.base_type);
   const pg::Parsed parsed = type.FromText(cells);
   if (parsed.misfits.empty()) return parsed.array;

@@ -132,8 +132,9 @@ std::optional<BadCell> TextColumn::RespellAsDate(pg::Cell& cell, pg::Cells& room
       StartsWithIsoDate(cell) &&
       (cell.size() == 10 || (cell.size() > 15 && cell[13] == ':' && cell.back() <= '9'));
   auto date = has_format ? RespellDate(cell, habits_.date_format) : std::nullopt;
-  if (!date && !is_iso && (!has_format || StartsWithIsoDate(cell)))
+  if (!date && !is_iso && (!has_format || StartsWithIsoDate(cell))) {
     date = RespellDate(cell, order_);
+  }
   if (date) {
     cell = Keep(*date, room);
   } else if (!is_iso && StartsWithDayOrMonth(cell)) {

@@ -19,8 +19,9 @@ constexpr const char* kCoordinator = "coordinator";
 
 /// Why a table has no shards to go to; empty if it has.
 std::string WhyUnsharded(const Definition* definition) {
-  if (definition == nullptr || !definition->is_table())
+  if (definition == nullptr || !definition->is_table()) {
     return "only the coordinator can run a query or view";
+  }
   if (definition->is_hashed()) return "";
   return definition->is_replicated() ? "it is a reference table" : "the table is not distributed";
 }
@@ -63,8 +64,10 @@ void Simplify(const Table& table, Definition& definition) {
   definition.left_behind.emplace_back(
       definition.is_replicated() ? "partitions" : "partitions below the first level");
   members.erase(dropped, members.end());
-  for (Definition::Member& member : std::span(members).subspan(definition.is_replicated() ? 0 : 1))
+  for (Definition::Member& member :
+       std::span(members).subspan(definition.is_replicated() ? 0 : 1)) {
     member.partition_key.clear();
+  }
 }
 
 /// The staging table can sit beside the target only if the join has their distribution column.
@@ -92,14 +95,16 @@ postgres::Placement Citus::Place(Table& table, Definition& definition,
   const int shards =
       definition.on_greenplum || !options.distributed_by.empty() ? 0 : distribution.parts;
   std::vector<std::string> key = options.distributed_by;
-  if (key.empty() && table.HasAll(distribution.key) && distribution.key.size() == 1)
+  if (key.empty() && table.HasAll(distribution.key) && distribution.key.size() == 1) {
     key = distribution.key;
+  }
   std::string neighbour = "default";
   if (!options.colocate_with.empty()) {
     const auto other = Describe(TableName::Parse(options.colocate_with));
-    if (!other || !other->definition->is_hashed())
+    if (!other || !other->definition->is_hashed()) {
       throw Error(
           fmt::format("--colocate-with: there is no distributed table {}", options.colocate_with));
+    }
     neighbour = other->name.sql();
     if (key.empty()) key = other->definition->distribution.key;
   }
@@ -147,8 +152,9 @@ std::string Citus::BuilderSettings() const { return ""; }
 
 Route Citus::ChooseLoadRoute(const Table& target, const std::vector<std::string>& key,
                              const warehouse::LoadOptions& options) {
-  if (const std::string why = WhyUnsharded(target.definition.get()); !why.empty())
+  if (const std::string why = WhyUnsharded(target.definition.get()); !why.empty()) {
     return Choose(target.name.label(), why, "cannot be taken: " + why);
+  }
   std::string preference;
   if (target.weight < postgres::kLargeTableBytes) {
     preference = "the rows are few";
@@ -182,20 +188,22 @@ std::unique_ptr<Sink> Citus::OpenLoader(postgres::Load load, const Route& route)
   if (!table) throw Error(load.label + " was just dropped");
   const Distribution& distribution = table->definition->distribution;
   // Citus has no shard for NULL.
-  for (Column& column : load.columns)
+  for (Column& column : load.columns) {
     column.not_null |= std::ranges::count(distribution.key, column.name) > 0;
+  }
   if (route.name == kShards && postgres::CanRoute(distribution, load.columns)) {
     return OpenShardSink(std::move(load), distribution.key.front(), workers_, job());
   }
   // Two sessions could deadlock over the copies of a shard, which Citus writes to in turn.
-  if (!load.session && distribution.kind != Distribution::Kind::kNone && !distribution.routable)
+  if (!load.session && distribution.kind != Distribution::Kind::kNone && !distribution.routable) {
     load.session = load.pool->Acquire();
+  }
   return Postgres::OpenLoader(std::move(load), route);
 }
 
 std::shared_ptr<postgres::Snapshot> Citus::TakeSnapshot(
     pg::Connection leader, std::span<const postgres::Relation> relations,
-    postgres::Snapshot::Options options) {
+    const postgres::Snapshot::Options& options) {
   std::vector<std::string> oids;
   for (const postgres::Relation& relation : relations) oids.push_back(std::to_string(relation.oid));
   std::vector<TableName> tables;
@@ -213,7 +221,7 @@ std::shared_ptr<postgres::Snapshot> Citus::TakeSnapshot(
     job().Note(
         "a query or view sees each worker at its own moment, as Citus has no snapshot across them");
   }
-  if (!any_sharded) return Postgres::TakeSnapshot(std::move(leader), relations, std::move(options));
+  if (!any_sharded) return Postgres::TakeSnapshot(std::move(leader), relations, options);
 
   const bool direct = access().route != kCoordinator && workers_.Obstacle().empty();
   auto pause = std::make_unique<WriterPause>(Connect(), tables, job());
@@ -225,22 +233,25 @@ std::unique_ptr<warehouse::TableSource> Citus::OpenScan(postgres::Scan scan) {
   const std::string label = scan.table.definition ? scan.table.name.label() : "the query";
   std::string preference = WhyUnsharded(scan.table.definition.get());
   std::string obstacle = Clause("cannot be taken: {}", preference);
-  if (preference.empty() && scan.bytes() < postgres::kLargeTableBytes)
+  if (preference.empty() && scan.bytes() < postgres::kLargeTableBytes) {
     preference = "the rows are few";
+  }
 
   std::optional<std::vector<postgres::Scan>> pieces;
   const auto* const cluster = dynamic_cast<const ClusterSnapshot*>(scan.snapshot.get());
   if (obstacle.empty() && cluster != nullptr && access().route != kCoordinator &&
       (preference.empty() || access().route == kShards)) {
     pieces = cluster->Split(scan);
-    if (!pieces && workers_.Obstacle().empty())
+    if (!pieces && workers_.Obstacle().empty()) {
       obstacle = "cannot be taken: only the coordinator can choose these rows";
+    }
   }
   const Route route = Choose(label, preference, obstacle);
-  if (pieces)
+  if (pieces) {
     return std::make_unique<postgres::CopySource>(std::move(scan), std::move(*pieces), route,
                                                   job());
-  return std::make_unique<postgres::CopySource>(scan, route, job());
+  }
+  return std::make_unique<postgres::CopySource>(std::move(scan), route, job());
 }
 
 }  // namespace caravan::citus

@@ -41,8 +41,9 @@ void WriterPause::Lock(std::span<const TableName> tables, Job& job) {
                       "({}); that takes UPDATE, DELETE or TRUNCATE on the tables",
                       error->what()));
     }
-    if (error->state() != "57014" && error->state() != "55P03" && error->state() != "40P01")
+    if (error->state() != "57014" && error->state() != "55P03" && error->state() != "40P01") {
       throw pg::ServerError(*error);
+    }
     if (std::chrono::steady_clock::now() > deadline) {
       throw Error(
           "found no moment without a long write to the tables, which a consistent export of Citus "
@@ -86,9 +87,10 @@ void ClusterSnapshot::PinCoordinatorsSessions() {
     const size_t before = reached.size();
     for (const Shard& shard : shards) reached.insert(shard.node);
     // A condition that only the workers can tell is false.
-    if (reached.size() > before)
+    if (reached.size() > before) {
       leader().Attempt(
           fmt::format("SELECT count(*) FROM {} WHERE pg_backend_pid() < 0", table.sql()));
+    }
   }
 }
 
@@ -110,8 +112,9 @@ std::optional<std::vector<postgres::Scan>> ClusterSnapshot::Split(
     const postgres::Scan& scan) const {
   // An excluded partition is told by its OID on the coordinator.
   if (on_workers_.empty() || scan.indivisible ||
-      (!scan.whole_condition.empty() && scan.where.starts_with(scan.whole_condition)))
+      (!scan.whole_condition.empty() && scan.where.starts_with(scan.whole_condition))) {
     return std::nullopt;
+  }
   std::map<Node, std::vector<postgres::Scan::Part>> parts;
   for (const postgres::Scan::Part& part : scan.parts) {
     const auto shards = pause_->shards().find(part.name);
@@ -129,8 +132,9 @@ std::optional<std::vector<postgres::Scan>> ClusterSnapshot::Split(
     pg::Connection& worker = piece.snapshot->leader();
     // The condition may need what only the coordinator has.
     if (!scan.where.empty() &&
-        worker.Attempt([&] { worker.Query("EXPLAIN " + piece.SelectSql(shards.front())); }))
+        worker.Attempt([&] { worker.Query("EXPLAIN " + piece.SelectSql(shards.front())); })) {
       return std::nullopt;
+    }
     piece.parts = std::move(shards);
     postgres::Measure(piece);
     pieces.push_back(std::move(piece));

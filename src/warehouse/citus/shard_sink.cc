@@ -58,9 +58,10 @@ class ShardSink final : public Sink {
   }
 
   Staged Finish() override {
-    if (FindShards() != shards_)
+    if (FindShards() != shards_) {
       throw Error(fmt::format("a shard of {} was moved while it was loaded", load_.label),
                   "run the copy again");
+    }
     RequireRightShards();
     guard_->Execute("COMMIT");
     return {.rows = stored_, .rejected = rejected_};

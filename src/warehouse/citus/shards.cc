@@ -59,8 +59,9 @@ void ReadLayouts(pg::Connection& session, std::span<postgres::Draft> drafts) {
     }
     layouts[row.Int(0)] = distribution;
   }
-  for (const postgres::Draft& draft : drafts)
+  for (const postgres::Draft& draft : drafts) {
     draft.definition->distribution = layouts[draft.definition->oid];
+  }
 }
 
 void ReadSizes(pg::Connection& session, std::span<postgres::Draft> drafts) {

@@ -86,8 +86,9 @@ class ClauseWriter {
  private:
   std::optional<std::string> WriteChildren(size_t parent, size_t level) {
     const std::string key = level < keys_.size() ? keys_[level] : "";
-    if (members_[parent].partition_key != key || key.empty() != children_[parent].empty())
+    if (members_[parent].partition_key != key || key.empty() != children_[parent].empty()) {
       return std::nullopt;
+    }
     if (key.empty()) return "";
     std::vector<std::string> partitions;
     for (const size_t child : children_[parent]) {
@@ -105,8 +106,9 @@ class ClauseWriter {
   /// The server puts the parent's name in front again.
   [[nodiscard]] std::string ShortName(const Definition::Member& member) const {
     const std::string& name = member.name.name;
-    if (const size_t mark = name.rfind("_prt_"); mark != std::string::npos)
+    if (const size_t mark = name.rfind("_prt_"); mark != std::string::npos) {
       return name.substr(mark + 5);
+    }
     const std::string prefix = members_[member.parent].name.name + '_';
     return name.starts_with(prefix) && name != prefix ? name.substr(prefix.size()) : name;
   }
@@ -119,9 +121,11 @@ class ClauseWriter {
 }  // namespace
 
 void ReadClassicPartitions(pg::Connection& session, std::span<postgres::Draft> drafts) {
-  if (std::ranges::none_of(
-          drafts, [](const postgres::Draft& draft) { return draft.definition->is_partitioned(); }))
+  if (std::ranges::none_of(drafts, [](const postgres::Draft& draft) {
+        return draft.definition->is_partitioned();
+      })) {
     return;
+  }
   const std::string oids = postgres::MemberOids(drafts);
   std::map<int64_t, std::string> clauses;
   for (const auto row : session.Query(R"(
@@ -131,16 +135,18 @@ void ReadClassicPartitions(pg::Connection& session, std::span<postgres::Draft> d
     clauses[row.Int(0)] = row.Text(1);
   }
   std::map<int64_t, std::pair<std::string, std::string>> rules;
-  for (const auto row : session.Query(kRules, {oids}))
+  for (const auto row : session.Query(kRules, {oids})) {
     rules[row.Int(0)] = {row.Text(1), row.Text(2)};
+  }
 
   for (const postgres::Draft& draft : drafts) {
     Definition& definition = *draft.definition;
     definition.classic_partitions = clauses[definition.oid];
     const auto partitions = std::span(definition.members).subspan(1);
     if (std::ranges::any_of(partitions,
-                            [&](const auto& member) { return rules[member.oid].second.empty(); }))
+                            [&](const auto& member) { return rules[member.oid].second.empty(); })) {
       continue;
+    }
     for (Definition::Member& member : partitions) {
       std::tie(definition.members[member.parent].partition_key, member.bound) = rules[member.oid];
     }

@@ -43,8 +43,9 @@ postgres::Placement Greenplum::Place(Table& table, Definition& definition,
   }
   postgres::Placement placement{postgres::QuoteStorageOptions(options.with),
                                 DistributionSql(definition.distribution)};
-  if (!definition.classic_partitions.empty())
+  if (!definition.classic_partitions.empty()) {
     placement.distribute = std::bind_front(RequireRoomForPartitionNames, table.name);
+  }
   return placement;
 }
 
@@ -74,8 +75,9 @@ void Greenplum::Distribute(const Table& table, Definition& definition,
 }
 
 void Greenplum::AdaptStorage(Definition& definition, bool overridden) const {
-  if (!definition.on_greenplum && !definition.root().storage.empty())
+  if (!definition.on_greenplum && !definition.root().storage.empty()) {
     definition.left_behind.emplace_back("storage options");
+  }
   if (!definition.on_greenplum || overridden) {
     for (Definition::Member& member : definition.members) member.method = member.storage = "";
     for (auto& [column, rules] : definition.rules) rules.encoding.clear();
@@ -88,8 +90,9 @@ void Greenplum::AdaptStorage(Definition& definition, bool overridden) const {
   // The source's own clause would bring each partition's storage with it.
   if (declarative && (definition.classic_partitions.empty() || overridden)) {
     definition.classic_partitions = ToClassicPartitions(definition.members);
-    if (definition.classic_partitions.empty())
+    if (definition.classic_partitions.empty()) {
       definition.left_behind.emplace_back("partitions of a kind that Greenplum 6 lacks");
+    }
   }
   definition.members.front().partition_key.clear();
 }
@@ -97,10 +100,12 @@ void Greenplum::AdaptStorage(Definition& definition, bool overridden) const {
 postgres::Placement Greenplum::PlaceStaging(const Table& target,
                                             const std::vector<std::string>& key) {
   Distribution distribution = target.definition->distribution;
-  if (!target.HasAll(distribution.key))
+  if (!target.HasAll(distribution.key)) {
     distribution = {key.empty() ? Distribution::Kind::kRandom : Distribution::Kind::kHashed, key};
-  if (distribution.kind != Distribution::Kind::kHashed)
+  }
+  if (distribution.kind != Distribution::Kind::kHashed) {
     distribution = {Distribution::Kind::kRandom};
+  }
   return {.distribution = DistributionSql(distribution)};
 }
 
@@ -144,14 +149,16 @@ std::unique_ptr<Sink> Greenplum::OpenLoader(postgres::Load load, const Route& ro
 
 std::shared_ptr<postgres::Snapshot> Greenplum::TakeSnapshot(
     pg::Connection leader, std::span<const postgres::Relation> relations,
-    postgres::Snapshot::Options options) {
-  // Older releases export only the coordinator's part of a snapshot, and nothing tells them apart.
-  // The segments work side by side under one session anyway.
-  options.shared = false;
-  options.writable = true;
-  // A segment's processes may have been replaced since this was first set, and new ones lack it.
-  options.settings += "SET extra_float_digits = 3;";
-  return Postgres::TakeSnapshot(std::move(leader), relations, std::move(options));
+    const postgres::Snapshot::Options& options) {
+  return Postgres::TakeSnapshot(
+      std::move(leader), relations,
+      // A segment's processes may have been replaced since this was first set, and new ones lack
+      // it.
+      {.settings = options.settings + "SET extra_float_digits = 3;",
+       // Older releases export only the coordinator's part of a snapshot, and nothing tells them
+       // apart. The segments work side by side under one session anyway.
+       .shared = false,
+       .writable = true});
 }
 
 std::unique_ptr<warehouse::TableSource> Greenplum::OpenScan(postgres::Scan scan) {
@@ -161,8 +168,9 @@ std::unique_ptr<warehouse::TableSource> Greenplum::OpenScan(postgres::Scan scan)
                           std::ranges::all_of(scan.parts, &postgres::Scan::Part::copyable);
     scan.Join();
   }
-  if (auto* work = access().on_segments)
+  if (auto* work = access().on_segments) {
     return OpenProgramSource(std::move(scan), cluster_, *work, job());
+  }
   Need need{.label = definition != nullptr ? scan.table.name.label() : "the query"};
   if (scan.bytes() < postgres::kLargeTableBytes) {
     need.prefers_coordinator = "the rows are few";
@@ -177,7 +185,8 @@ std::unique_ptr<warehouse::TableSource> Greenplum::OpenScan(postgres::Scan scan)
   if (may_be_ordered && (route.name != kCoordinator || scan.query.empty())) {
     job().Note("any ORDER BY holds only for a --query as it stands, through the coordinator");
   }
-  if (route.name == kCoordinator) return std::make_unique<postgres::CopySource>(scan, route, job());
+  if (route.name == kCoordinator)
+    return std::make_unique<postgres::CopySource>(std::move(scan), route, job());
 
   return OpenSegmentSource(std::move(scan), route, routes_.endpoint(), job());
 }

@@ -23,9 +23,9 @@ class Greenplum final : public postgres::Postgres {
   std::unique_ptr<Sink> OpenLoader(postgres::Load load, const Route& route) override;
 
  protected:
-  std::shared_ptr<postgres::Snapshot> TakeSnapshot(pg::Connection leader,
-                                                   std::span<const postgres::Relation> relations,
-                                                   postgres::Snapshot::Options options) override;
+  std::shared_ptr<postgres::Snapshot> TakeSnapshot(
+      pg::Connection leader, std::span<const postgres::Relation> relations,
+      const postgres::Snapshot::Options& options) override;
   std::unique_ptr<warehouse::TableSource> OpenScan(postgres::Scan scan) override;
 
  private:

@@ -52,8 +52,9 @@ std::map<uint32_t, Layout> ReadRelations(pg::Connection& session, const Cluster&
 void ReadEncodings(pg::Connection& session, std::span<postgres::Draft> drafts,
                    const std::string& oids) {
   std::map<uint32_t, Definition*> by_oid;
-  for (const postgres::Draft& draft : drafts)
+  for (const postgres::Draft& draft : drafts) {
     by_oid[draft.definition->oid] = draft.definition.get();
+  }
   for (const auto row : session.Query(R"(
       SELECT attrelid, attname, array_to_string(e.attoptions, ', ')
       FROM pg_attribute_encoding e JOIN pg_attribute USING (attrelid, attnum)
@@ -81,8 +82,9 @@ void ReadLayouts(const Cluster& cluster, pg::Connection& session,
       if (layout.is_external) member.kind = 'f';
       // During an expansion, each partition moves to the new segments in its turn.
       if (layout.distribution.parts != distribution.parts ||
-          layout.distribution.key != distribution.key)
+          layout.distribution.key != distribution.key) {
         distribution.routable = false;
+      }
     }
   }
   ReadEncodings(session, drafts, oids);
@@ -113,8 +115,9 @@ Cluster Cluster::Of(pg::Connection& session) {
     FROM pg_catalog.gp_segment_configuration, pg_catalog.pg_roles
     WHERE role = 'p' AND content >= 0 AND rolname = current_user
     GROUP BY rolsuper, rolcreaterextgpfd, rolcreatewextgpfd)");
-  if (result.empty())
+  if (result.empty()) {
     throw Error("this is a segment of a Greenplum cluster", "connect to the coordinator");
+  }
   const pg::Row row = result[0];
   return {static_cast<int>(row.Int(0)),
           row.Text(1),

@@ -57,8 +57,9 @@ Route Routes::Choose(const Need& need) {
        need.loading ? std::array{kSegments, kGpfdist} : std::array{kGpfdist, kSegments}) {
     const std::string obstacle = Obstacle(route, need);
     if (obstacle.empty()) return Parallel(route, cluster_.segments);
-    if (obstacles.empty() || !obstacles.front().ends_with(obstacle))
+    if (obstacles.empty() || !obstacles.front().ends_with(obstacle)) {
       obstacles.push_back(fmt::format("{} {}", route, obstacle));
+    }
   }
   const std::string reason = fmt::to_string(fmt::join(obstacles, "; "));
   job_.Note("large tables go through the coordinator, which is slow: " + reason);
@@ -68,8 +69,9 @@ Route Routes::Choose(const Need& need) {
 Endpoint& Routes::endpoint() {
   if (endpoint_) return *endpoint_;
   // On the coordinator's own host, the database's socket says nothing about the network.
-  if (ParseListen(access_.listen).listen.empty() && IsLoopback(options_.listen))
+  if (ParseListen(access_.listen).listen.empty() && IsLoopback(options_.listen)) {
     options_.listen = LocalAddressTowards(cluster_.segment_address);
+  }
   endpoint_ = std::make_unique<Endpoint>(options_);
   return *endpoint_;
 }

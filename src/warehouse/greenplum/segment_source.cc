@@ -47,8 +47,9 @@ class SegmentSource final : public postgres::ScanSource {
   [[nodiscard]] Statement::Sql InsertSql() const {
     // With the table's own key, each segment writes the rows that it has.
     Definition::Distribution distribution;
-    if (table().definition && table().HasAll(table().definition->distribution.key))
+    if (table().definition && table().HasAll(table().definition->distribution.key)) {
       distribution = table().definition->distribution;
+    }
     const std::string name = "caravan_export";
     // A segment's request waits for as long as the target is slow.
     return {"SET gpfdist_retry_timeout = 7200;" +
@@ -75,7 +76,7 @@ class SegmentSource final : public postgres::ScanSource {
     int64_t bytes = 0;
     for (std::optional block(std::move(first)); block; block = Receive()) {
       bytes += static_cast<int64_t>(block->size());
-      received_ += Decode(decoder, block->mutable_rows(), handle);
+      received_ += HandOver(decoder.Decode(block->mutable_rows()), handle);
       if (bytes >= job().limits().slice_bytes()) return;
     }
   }

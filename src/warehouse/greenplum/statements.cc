@@ -11,8 +11,9 @@ namespace {
 std::string ExternalTableSql(std::string_view kind, const std::string& name,
                              std::span<const Column> columns, const std::string& origin) {
   std::vector<std::string> declared;
-  for (const Column& column : columns)
+  for (const Column& column : columns) {
     declared.push_back(fmt::format("{} {}", QuoteName(column.name), column.type));
+  }
   return fmt::format("CREATE {} TEMP TABLE {} ({}) {} FORMAT 'TEXT' ENCODING 'UTF8'", kind, name,
                      fmt::join(declared, ", "), origin);
 }
@@ -99,8 +100,9 @@ Statement::Statement(pg::Pool::Lease session, Sql sql, Transfer& transfer) : tra
 }
 
 Statement::~Statement() {
-  if (rows_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+  if (rows_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
     transfer_.Fail("the copy was abandoned");
+  }
   rows_.wait();
 }
 

@@ -15,8 +15,9 @@ std::string JoinEach(const std::vector<std::string>& names, std::string_view pat
                      std::string_view separator) {
   std::vector<std::string> pieces;
   pieces.reserve(names.size());
-  for (const std::string& name : names)
+  for (const std::string& name : names) {
     pieces.push_back(fmt::format(fmt::runtime(pattern), QuoteName(name)));
+  }
   return fmt::to_string(fmt::join(pieces, separator));
 }
 
@@ -99,8 +100,9 @@ class Applier {
   void RefuseAmbiguousKeys(const Group& group) {
     const auto& unique = target_.primary_key;
     if (!unique.empty() &&
-        std::ranges::all_of(unique, [this](const auto& column) { return IsInKey(column); }))
+        std::ranges::all_of(unique, [this](const auto& column) { return IsInKey(column); })) {
       return;
+    }
     RequireUnique(fmt::format("{} t, {} s WHERE {} AND {}", table_, staging_.sql(), group.members,
                               group.match),
                   "t", "of its rows");
@@ -152,8 +154,9 @@ class Applier {
     const std::string differs = JoinEach(fixed_, "t.{0} <> s.{0}", " OR ");
     if (session_
             .Query(fmt::format("SELECT 1 FROM {} t, {} AND ({}) LIMIT 1", table_, joined, differs))
-            .empty())
+            .empty()) {
       return;
+    }
     throw Error(fmt::format("the merge would change {} of {}, which is GENERATED ALWAYS",
                             QuoteNames(fixed_), target_.name.label()),
                 "leave it out with --columns");

@@ -46,8 +46,9 @@ class Reader {
     for (const auto row : connection_.Query(MembersSql(dialect_), {roots_})) {
       Definition& definition = *DraftOf(row).definition;
       // With several parents, a child is listed under each.
-      if (!members_.try_emplace({definition.oid, Oid(row, 1)}, definition.members.size()).second)
+      if (!members_.try_emplace({definition.oid, Oid(row, 1)}, definition.members.size()).second) {
         continue;
+      }
       definition.members.push_back({.oid = Oid(row, 1),
                                     .name = {row.Text(3), row.Text(4)},
                                     .parent = members_.at({definition.oid, Oid(row, 2)}),
@@ -63,16 +64,18 @@ class Reader {
                                     .method = row.Text(14)});
     }
     for (const Draft& draft : drafts_) {
-      if (draft.definition->members.empty())
+      if (draft.definition->members.empty()) {
         throw Error(draft.table.name.label() + " was just dropped");
+      }
     }
   }
 
   void ReadAttributes() {
     const pg::Result rows = connection_.Query(AttributesSql(dialect_), {roots_});
     std::vector<pg::Result::Field> fields;
-    for (const auto row : rows)
+    for (const auto row : rows) {
       fields.push_back({row.Text(1), Oid(row, 2), static_cast<int>(row.Int(3))});
+    }
     std::vector<Column> columns = ResolveTypes(connection_, fields);
     for (auto column = columns.begin(); const auto row : rows) {
       column->not_null = row.Bool(4);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <charconv>
+
 #include "pg/render.h"
 #include "warehouse/postgres/hidden.h"
 
@@ -83,8 +85,9 @@ void CopyChannel::Begin(pg::CopyFormat format) {
 }
 
 void CopyChannel::End() {
-  if (std::exchange(open_, std::nullopt) == pg::CopyFormat::kBinary)
+  if (std::exchange(open_, std::nullopt) == pg::CopyFormat::kBinary) {
     session_->PutCopyData(pg::kBinaryTrailer);
+  }
   stored_ += session_->EndCopyIn();
 }
 
@@ -93,11 +96,14 @@ void CopyChannel::EndOrExplain(pg::Conformer& conformer) {
   try {
     End();
   } catch (const pg::ServerError& error) {
-    const int64_t line = std::strtoll(AfterLineWord(error, relation_).data(), nullptr, 10);
+    const std::string_view place = AfterLineWord(error, relation_);
+    int64_t line = 0;
+    std::from_chars(place.begin(), place.end(), line);
     for (const Sent& sent : recent_) {
       const int64_t row = line - 1 - sent.rows_before;
-      if (row >= 0 && row < sent.batch.rows)
+      if (row >= 0 && row < sent.batch.rows) {
         conformer.Reject(sent.batch, row, Explain(error, sent.batch, row));
+      }
     }
     throw Error(fmt::format("cannot load {}: {}", load_.label, Unhide(error.what(), load_.label)),
                 error.hint());
@@ -106,8 +112,9 @@ void CopyChannel::EndOrExplain(pg::Conformer& conformer) {
 
 void CopyChannel::Remember(const Batch& batch, size_t bytes) {
   if (!batch.origin.unit.empty()) {
-    for (; recent_bytes_ > kRememberedBytes; recent_.pop_front())
+    for (; recent_bytes_ > kRememberedBytes; recent_.pop_front()) {
       recent_bytes_ -= recent_.front().bytes;
+    }
     recent_.push_back({sent_, bytes, batch});
     recent_bytes_ += bytes;
   }
@@ -132,8 +139,9 @@ BadRow CopyChannel::Explain(const pg::ServerError& error, const Batch& batch, in
   rest.remove_prefix(std::min(rest.find_first_not_of("0123456789"), rest.size()));
   for (size_t i = 0; i < load_.columns.size(); ++i) {
     const std::string mention = ", column " + load_.columns[i].name;
-    if (rest != mention && !rest.starts_with(mention + ':') && !rest.starts_with(mention + '\n'))
+    if (rest != mention && !rest.starts_with(mention + ':') && !rest.starts_with(mention + '\n')) {
       continue;
+    }
     bad.column = load_.columns[i].name;
     bad.value = pg::TextOf(*batch.columns[i], row);
   }

@@ -13,8 +13,9 @@ namespace {
 class CopySink final : public Sink {
  public:
   CopySink(Load load, Job& job) : load_(std::move(load)), job_(job) {
-    if (load_.session)
+    if (load_.session) {
       shared_ = std::make_shared<CopyChannel>(load_.session, load_.relation, load_, job_);
+    }
   }
 
   [[nodiscard]] std::string label() const override { return load_.label; }
@@ -44,17 +45,19 @@ class CopySink final : public Sink {
 
     void Write(const Batch& batch) override {
       const Load& load = sink_.load_;
-      if (!channel_)
+      if (!channel_) {
         channel_ =
             std::make_shared<CopyChannel>(load.pool->Acquire(), load.relation, load, sink_.job_);
+      }
       channel_->Send(batch.raw.empty() ? conformer_.Conform(batch) : batch, encoder_, conformer_);
     }
 
     /// A thread that waits for a session of the source must hold none of the target, or a server
     /// that gives few of them would leave two threads waiting for each other.
     void EndSlice() override {
-      if (channel_ != sink_.shared_)
+      if (channel_ != sink_.shared_) {
         sink_.stored_ += std::exchange(channel_, nullptr)->Close(conformer_);
+      }
     }
 
     void Close() override { sink_.rejected_ += conformer_.rejected(); }

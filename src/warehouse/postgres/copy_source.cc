@@ -41,9 +41,7 @@ std::vector<std::vector<std::optional<std::string>>> ScanSource::Ask(const std::
   return rows;
 }
 
-int64_t ScanSource::Decode(pg::CopyDecoder& decoder, std::span<char> rows,
-                           const BatchHandler& handle) const {
-  Batch batch = decoder.Decode(rows);
+int64_t ScanSource::HandOver(Batch batch, const BatchHandler& handle) const {
   batch.origin.place = label();
   if (batch.rows > 0) handle(batch);
   return batch.rows;
@@ -65,6 +63,9 @@ void ScanSource::ThrowUnreadable(const pg::ServerError& error) const {
 
 CopySource::CopySource(Scan scan, std::vector<Scan> pieces, Route route, Job& job)
     : ScanSource(std::move(scan), std::move(route), job), pieces_(std::move(pieces)) {}
+
+CopySource::CopySource(Scan whole, Route route, Job& job)
+    : ScanSource(std::move(whole), std::move(route), job), pieces_{scan()} {}
 
 std::optional<Slice> CopySource::NextSlice() {
   if (!started_) {
@@ -107,13 +108,10 @@ void CopySource::Read(pg::Connection& connection, const std::string& subject,
   const pg::CopyFormat format = pg::BestFormat(types);
   pg::CopyDecoder decoder(std::move(types), format);
   int64_t received = 0;
-  const auto take = [&](std::span<char> rows, int64_t count) {
-    if (raw_ && format == pg::CopyFormat::kBinary) {
-      handle({.rows = count, .raw = {rows.data(), rows.size()}});
-    } else {
-      count = Decode(decoder, rows, handle);
-    }
-    received += count;
+  const bool raw = raw_ && format == pg::CopyFormat::kBinary;
+  const auto take = [&](std::span<char> rows) {
+    received +=
+        HandOver(raw ? decoder.Wrap({rows.data(), rows.size()}) : decoder.Decode(rows), handle);
   };
   try {
     const int64_t sent = connection.CopyOut(

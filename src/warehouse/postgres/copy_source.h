@@ -27,8 +27,8 @@ class ScanSource : public warehouse::TableSource {
  protected:
   [[nodiscard]] const Scan& scan() const { return scan_; }
   [[nodiscard]] Job& job() const { return job_; }
-  /// Hands the rows over as a batch, and returns how many they were.
-  int64_t Decode(pg::CopyDecoder& decoder, std::span<char> rows, const BatchHandler& handle) const;
+  /// Returns how many rows the batch has.
+  [[nodiscard]] int64_t HandOver(Batch batch, const BatchHandler& handle) const;
   void RequireAllArrived(int64_t sent, int64_t received) const;
   [[noreturn]] void ThrowUnreadable(const pg::ServerError& error) const;
 
@@ -43,8 +43,7 @@ class CopySource final : public ScanSource {
  public:
   /// `pieces` give the rows of `scan`: itself, or its shards on their own servers.
   CopySource(Scan scan, std::vector<Scan> pieces, Route route, Job& job);
-  CopySource(const Scan& scan, Route route, Job& job)
-      : CopySource(scan, {scan}, std::move(route), job) {}
+  CopySource(Scan whole, Route route, Job& job);
 
   void AllowRaw() override { raw_ = true; }
   std::optional<Slice> NextSlice() override;

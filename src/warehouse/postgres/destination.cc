@@ -66,11 +66,13 @@ class DatabaseDestination final : public Destination {
     try {
       ExistingTable::Apply(*session, existing_);
       Counterparts counterparts;
-      for (const NewTable& table : new_tables_)
+      for (const NewTable& table : new_tables_) {
         counterparts.insert(table.counterparts().begin(), table.counterparts().end());
+      }
       for (NewTable& table : new_tables_) table.Link(*session, counterparts);
-      if (!doomed_.empty())
+      if (!doomed_.empty()) {
         session->Execute(fmt::format("DROP TABLE {}", fmt::join(doomed_, ", ")));
+      }
       if (!new_tables_.empty()) names_.Reveal(*session);
       session->Commit();
     } catch (const pg::ServerError& error) {
@@ -93,9 +95,10 @@ class DatabaseDestination final : public Destination {
   TableName Qualify(TableName name) {
     if (!name.schema.empty()) return name;
     name.schema = publisher_->first().Query("SELECT current_schema()")[0].Text(0);
-    if (name.schema.empty())
+    if (name.schema.empty()) {
       throw Error("the search path has no schema to create a table in",
                   "name one with --into-schema");
+    }
     return name;
   }
 

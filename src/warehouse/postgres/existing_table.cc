@@ -311,8 +311,9 @@ void ExistingTable::Analyze(pg::Connection& session) const {
           .Query("SELECT reltuples::bigint FROM pg_catalog.pg_class WHERE oid = $1::regclass",
                  {table})[0]
           .Int(0);
-  if (options_.mode == Mode::kReplace || staged_rows_ >= known / 100)
+  if (options_.mode == Mode::kReplace || staged_rows_ >= known / 100) {
     session.Execute("ANALYZE " + table);
+  }
 }
 
 }  // namespace caravan::postgres

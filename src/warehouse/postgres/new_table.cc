@@ -51,13 +51,15 @@ NewTable::NewTable(Table table, const warehouse::LoadOptions& options, Postgres&
       const bool holds = constraint.kind == Kind::kIndex ||
                          (constraint.kind == Kind::kCheck &&
                           constraint.sql.find(" NO INHERIT") == std::string::npos);
-      if (!holds)
+      if (!holds) {
         source_.left_behind.push_back(constraint.name +
                                       ", which its children's rows need not keep");
+      }
       return !holds;
     });
-    if (table_.primary_key == source_.primary_key && options.key.empty())
+    if (table_.primary_key == source_.primary_key && options.key.empty()) {
       table_.primary_key.clear();
+    }
     source_.primary_key.clear();
   }
   // The key may be the user's, and a file's has no constraint yet.
@@ -72,8 +74,9 @@ NewTable::NewTable(Table table, const warehouse::LoadOptions& options, Postgres&
          .name = source_.root().name.name + "_pkey",
          .sql = fmt::format("PRIMARY KEY ({})", QuoteNames(table_.primary_key))});
   }
-  for (const std::string& name : table_.primary_key)
+  for (const std::string& name : table_.primary_key) {
     table_.columns[table_.Require(name)].not_null = true;
+  }
 
   placement_ = warehouse_.Place(table_, source_, options);
   table_.definition = std::make_shared<Definition>(source_);
@@ -81,18 +84,21 @@ NewTable::NewTable(Table table, const warehouse::LoadOptions& options, Postgres&
   members_.push_back(names_.Hide(table_.name, true));
   counterparts_[source_.root().name] = hidden();
   if (!source_.root().partition_key.empty()) {
-    for (size_t i = 1; i < source_.members.size(); ++i)
+    for (size_t i = 1; i < source_.members.size(); ++i) {
       members_.push_back(Hide(source_.members[i].name.name));
+    }
   }
-  if (!source_.left_behind.empty())
+  if (!source_.left_behind.empty()) {
     NoteLeftBehind(fmt::to_string(fmt::join(source_.left_behind, ", ")));
+  }
 }
 
 void NewTable::Create(pg::Connection& session) {
   for (auto& [column, rules] : source_.rules) {
     if (!rules.collation.empty() && !Carry(session, "the collation of " + Excerpt(column),
-                                           {"SELECT ''::text COLLATE " + rules.collation}))
+                                           {"SELECT ''::text COLLATE " + rules.collation})) {
       rules.collation.clear();
+    }
   }
   const auto faithful = CreateSql(true);
   const auto plain = CreateSql(false);
@@ -139,7 +145,7 @@ std::vector<std::string> NewTable::CreateSql(bool faithful) const {
   columns.reserve(table_.columns.size());
   for (const Column& column : table_.columns) columns.push_back(ColumnSql(column, faithful));
   const auto rest = [&](const Definition::Member& member) {
-    const std::string key = Clause(" PARTITION BY {}", faithful ? member.partition_key : "");
+    std::string key = Clause(" PARTITION BY {}", faithful ? member.partition_key : "");
     const std::string& own = faithful ? member.storage : placement_.with;
     if (!key.empty()) return key;
     return Clause(" USING {}", faithful ? member.method : "") +
@@ -158,12 +164,14 @@ std::vector<std::string> NewTable::CreateSql(bool faithful) const {
 
 void NewTable::AddRules(pg::Connection& session) {
   const auto comment = [&](const std::string& subject, const std::string& text) {
-    if (!text.empty())
+    if (!text.empty()) {
       session.Execute(fmt::format("COMMENT ON {} IS {}", subject, QuoteLiteral(text)));
+    }
   };
   comment("TABLE " + hidden().sql(), table_.comment);
-  for (const Column& column : table_.columns)
+  for (const Column& column : table_.columns) {
     comment(fmt::format("COLUMN {}.{}", hidden().sql(), QuoteName(column.name)), column.comment);
+  }
   for (const auto& constraint : source_.constraints) {
     if (IsCheckedOnArrival(constraint)) AddConstraint(session, constraint);
   }

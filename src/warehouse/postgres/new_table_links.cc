@@ -40,8 +40,9 @@ void NewTable::AddSequence(pg::Connection& session, const std::string& column,
       fmt::format("ALTER TABLE {} ALTER {} ADD GENERATED {} AS IDENTITY (SEQUENCE NAME {} {})",
                   hidden().sql(), QuoteName(column), rules.identity, made.sql(), sequence.options)};
   if (!Carry(session, "the sequence of " + Excerpt(column),
-             rules.identity.empty() ? serial : identity))
+             rules.identity.empty() ? serial : identity)) {
     return;
+  }
   counterparts_[sequence.name] = made;
   SetDefault(session, column, DrawingOn(rules.expression, made));
 }

@@ -41,8 +41,9 @@ std::vector<std::unique_ptr<warehouse::TableSource>> Postgres::OpenSources(
   }
   const std::vector<Relation> relations = ChooseRelations(leader, dialect_, choice, job_);
   // A regclass value is then qualified. The user's own SQL, and a view's functions, need the path.
-  if (settings.empty() && std::ranges::all_of(relations, &Relation::lockable))
+  if (settings.empty() && std::ranges::all_of(relations, &Relation::lockable)) {
     settings = "SET search_path = pg_catalog;";
+  }
   const auto snapshot = TakeSnapshot(std::move(leader), relations, {settings});
   const std::vector<TablePattern> excluded(choice.excluded.begin(), choice.excluded.end());
   std::set<TableName> chosen;
@@ -63,8 +64,9 @@ std::vector<std::unique_ptr<warehouse::TableSource>> Postgres::OpenSources(
     }
   }
   for (Scan& scan : scans) {
-    if (!read_with_root.contains(scan.table.definition->oid))
+    if (!read_with_root.contains(scan.table.definition->oid)) {
       sources.push_back(OpenScan(std::move(scan)));
+    }
   }
   if (sources.empty()) throw Error("none of the tables has columns");
   return sources;
@@ -82,7 +84,7 @@ std::optional<Table> Postgres::Describe(pg::Connection& session, const TableName
   if (!relation) return std::nullopt;
   const bool alone = !session.is_in_transaction();
   if (alone) session.Execute("BEGIN");
-  const Table table = ReadTables(session, dialect_, {&*relation, 1}).front().table;
+  Table table = ReadTables(session, dialect_, {&*relation, 1}).front().table;
   if (alone) session.Execute("COMMIT");
   return table;
 }
@@ -144,12 +146,12 @@ std::unique_ptr<Sink> Postgres::OpenLoader(Load load, const Route& /*route*/) {
 
 std::shared_ptr<Snapshot> Postgres::TakeSnapshot(pg::Connection leader,
                                                  std::span<const Relation> relations,
-                                                 Snapshot::Options options) {
+                                                 const Snapshot::Options& options) {
   return std::make_shared<Snapshot>(std::move(leader), relations, options, job_);
 }
 
 std::unique_ptr<warehouse::TableSource> Postgres::OpenScan(Scan scan) {
-  return std::make_unique<CopySource>(scan, CopyRoute(), job_);
+  return std::make_unique<CopySource>(std::move(scan), CopyRoute(), job_);
 }
 
 void MakeSerial(Definition& definition, const std::string& column) {
@@ -172,8 +174,9 @@ std::string QuoteStorageOptions(std::string_view options) {
       throw Error(ErrorKind::kUsage, fmt::format("--with: {} is not NAME=VALUE", Excerpt(option)));
     }
     std::string_view value = Trim(option.substr(equals + 1));
-    if (value.size() > 1 && value.starts_with('\'') && value.ends_with('\''))
+    if (value.size() > 1 && value.starts_with('\'') && value.ends_with('\'')) {
       value = value.substr(1, value.size() - 2);
+    }
     quoted.push_back(fmt::format("{}={}", name, QuoteLiteral(value)));
   }
   return fmt::to_string(fmt::join(quoted, ", "));

@@ -64,7 +64,7 @@ class Postgres : public warehouse::Warehouse {
   /// `relations` is empty for a query.
   virtual std::shared_ptr<Snapshot> TakeSnapshot(pg::Connection leader,
                                                  std::span<const Relation> relations,
-                                                 Snapshot::Options options);
+                                                 const Snapshot::Options& options);
   virtual std::unique_ptr<warehouse::TableSource> OpenScan(Scan scan);
 
   /// The part of Place() for a server that is not Greenplum.

@@ -78,8 +78,9 @@ void Router::Send(size_t part) {
   if (block.empty()) return;
   plan_.send(part, block, format_);
   block.clear();
-  if (block.capacity() > 2 * plan_.block_bytes + kBatchBytes)
+  if (block.capacity() > 2 * plan_.block_bytes + kBatchBytes) {
     block.shrink_to_fit();  // After a huge row.
+  }
 }
 
 void Router::SendAll() {

@@ -63,8 +63,9 @@ std::string Scan::SelectSql(const Part& part, const std::string& condition) cons
   if (!query.empty()) return query;  // Greenplum ignores the ORDER BY of a subquery.
   std::vector<std::string> conditions;
   if (!condition.empty()) conditions.push_back(condition);
-  if (!where.empty())
+  if (!where.empty()) {
     conditions.push_back(fmt::format("({}\n)", where));  // It may end in a comment.
+  }
   return fmt::format("SELECT {} FROM {} AS {}{}{}", QuoteNames(table.column_names()), part.from,
                      QuoteName(table.name.name.empty() ? "t" : table.name.name),
                      conditions.empty() ? "" : " WHERE ", fmt::join(conditions, " AND "));
@@ -125,8 +126,9 @@ Scan ScanTable(const Draft& draft, const Selection& selection, const std::set<Ta
   }
 
   if (!all_heap) whole.pages = 0;
-  if (!unwanted.empty())
+  if (!unwanted.empty()) {
     scan.whole_condition = fmt::format("tableoid NOT IN ({})", fmt::join(unwanted, ", "));
+  }
   // Grants and policies are often on the root alone. A range of ctids then cuts every member.
   if (scan.parts.empty() || (!separately && definition.members.size() > 1)) {
     scan.parts.clear();
