@@ -29,10 +29,17 @@ bool IsCheckedOnArrival(const Definition::Constraint& constraint) {
 void Analyze(pg::Connection& session, const TableName& relation, const Table& table, int64_t rows) {
   constexpr int64_t kSmallestTarget = 10;  // Each unit samples 300 rows.
   constexpr int64_t kRowsForEachUnit = 200000;
+  const Definition& definition = *table.definition;
+  constexpr int kUsualShards = 32;
+  // Citus samples each shard.
+  const bool by_shard = definition.is_hashed() && !definition.on_greenplum;
+  const int64_t samples = by_shard ? std::max(definition.distribution.parts, kUsualShards) : 1;
+  const int64_t usual = session.Query("SHOW default_statistics_target")[0].Int(0);
+  const int64_t target =
+      std::min(std::max(rows / samples / kRowsForEachUnit, kSmallestTarget), usual);
   session.ExecuteEach(
-      {fmt::format("SELECT set_config('default_statistics_target', least({}, "
-                   "current_setting('default_statistics_target')::int)::text, true)",
-                   std::max(rows / kRowsForEachUnit, kSmallestTarget)),
+      {"SET LOCAL citus.propagate_set_commands = local",  // For each shard too.
+       fmt::format("SET LOCAL default_statistics_target = {}", target),
        fmt::format("ANALYZE {} ({})", relation.sql(), QuoteNames(table.column_names()))});
 }
 
