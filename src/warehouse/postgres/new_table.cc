@@ -31,12 +31,12 @@ void Analyze(pg::Connection& session, const TableName& relation, const Table& ta
   constexpr int64_t kRowsForEachUnit = 200000;
   const Definition& definition = *table.definition;
   constexpr int kUsualShards = 32;
-  // Citus samples each shard.
+  // Citus samples each shard, so they share the target.
   const bool by_shard = definition.is_hashed() && !definition.on_greenplum;
   const int64_t samples = by_shard ? std::max(definition.distribution.parts, kUsualShards) : 1;
   const int64_t usual = session.Query("SHOW default_statistics_target")[0].Int(0);
   const int64_t target =
-      std::min(std::max(rows / samples / kRowsForEachUnit, kSmallestTarget), usual);
+      std::clamp<int64_t>(std::max(rows / kRowsForEachUnit, kSmallestTarget) / samples, 1, usual);
   session.ExecuteEach(
       {"SET LOCAL citus.propagate_set_commands = local",  // For each shard too.
        fmt::format("SET LOCAL default_statistics_target = {}", target),
