@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from bench import THREADS, ZSTD_LEVEL
 
@@ -33,6 +34,14 @@ def import_parquet() -> ModuleType:
     return sys.modules["pyarrow.parquet"]
 
 
+def write_batches(parquet: Any, batches: Any, path: str) -> None:
+    with parquet.ParquetWriter(
+        path, batches.schema, compression="zstd", compression_level=ZSTD_LEVEL
+    ) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
 def connectorx_export(url: str, path: str, *queries: str) -> None:
     """One thread for each query. With ctid ranges, each reads only its own part of the table."""
     import connectorx
@@ -42,11 +51,7 @@ def connectorx_export(url: str, path: str, *queries: str) -> None:
         batches = connectorx.read_sql(
             url, list(queries), return_type="arrow_stream", batch_size=122_880
         )
-        with parquet.ParquetWriter(
-            path, batches.schema, compression="zstd", compression_level=ZSTD_LEVEL
-        ) as writer:
-            for batch in batches:
-                writer.write_batch(batch)
+        write_batches(parquet, batches, path)
 
 
 def adbc_export(url: str, table: str, path: str) -> None:
@@ -56,11 +61,7 @@ def adbc_export(url: str, table: str, path: str) -> None:
     with timed(), dbapi.connect(url) as connection, connection.cursor() as cursor:
         cursor.execute(f"SELECT * FROM {table}")
         batches = cursor.fetch_record_batch()
-        with parquet.ParquetWriter(
-            path, batches.schema, compression="zstd", compression_level=ZSTD_LEVEL
-        ) as writer:
-            for batch in batches:
-                writer.write_batch(batch)
+        write_batches(parquet, batches, path)
 
 
 def adbc_load(path: str, url: str, table: str) -> None:
