@@ -16,10 +16,16 @@ dependencies:
   - ruff=0.16
   - mypy=2.3
   - shellcheck=0.11
+  # Real servers. Maven brings the ones that run on Java.
+  - minio-server
+  - openjdk=21
+  - maven
   # Independent readers, peers and data.
   - pip:
       - adbc-driver-postgresql==1.*
+      - boto3==1.*
       - chdb==4.*
+      - confluent-kafka==2.*
       - connectorx==0.4.*
       - duckdb==1.5.5
       - duckdb-extension-postgres-scanner==1.5.5

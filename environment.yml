@@ -24,5 +24,10 @@ dependencies:
   - openssl
   - zstd
   - libiconv
+  - xxhash
+  - aws-sdk-cpp
+  - libcurl
+  - krb5
+  - librdkafka=2.14
   - gtest
   - gmock

@@ -5,6 +5,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "core/clock.h"
+
 namespace caravan::cli {
 namespace {
 
@@ -41,6 +43,10 @@ void Console::Print(const std::string& text, Json document,
   }
   if (!quiet) Write(text, out_);
   for (const std::string& note : notes) Write(Labelled("note:", note), quiet ? stderr : out_);
+}
+
+void Console::Log(const std::string& line) const {
+  if (!quiet) Write(Labelled(FormatTime(Now()).substr(0, 19) + "Z ", line), stderr);
 }
 
 void Console::PrintError(const std::string& message, const std::string& hint) const {

@@ -26,6 +26,8 @@ class Console {
   void SetAftermath(std::string aftermath) { aftermath_ = std::move(aftermath); }
 
   void Print(const std::string& text, Json document, const std::vector<std::string>& notes) const;
+  /// A line on stderr, with the time.
+  void Log(const std::string& line) const;
   void PrintError(const std::string& message, const std::string& hint) const;
 
   void ReportProblems() { exit_code_ = kFoundProblems; }

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/reports.h"
+#include "cli/request_options.h"
 #include "cli/running_job.h"
 #include "cli/values.h"
 #include "copy/copy.h"
@@ -52,22 +53,7 @@ void AddOptions(CLI::App& command, copy::CopyRequest& request) {
       ->needs(rejects);
   command.add_flag("--dry-run", request.dry_run, "Show what would be copied, and change nothing");
 
-  command.option_defaults()->group("Clusters");
-  AddNames(command, "--distributed-by", request.load.distributed_by,
-           "A new table's distribution key, or 'random'");
-  command
-      .add_flag("--reference", request.load.reference,
-                "Make a new table replicated, or a reference table")
-      ->excludes("--distributed-by");
-  command
-      .add_option("--colocate-with", request.load.colocate_with,
-                  "Give a new Citus table the shards of this one")
-      ->type_name("TABLE")
-      ->excludes("--reference");
-  command
-      .add_option("--with", request.load.with,
-                  "A new table's storage, such as 'appendonly=true,compresstype=zstd'")
-      ->type_name("OPTIONS");
+  AddPlacementOptions(command, request.load);
   command.add_flag("--on-segments", request.on_segments,
                    "Have each Greenplum segment write or read Parquet on shared storage");
   command
@@ -88,7 +74,7 @@ void AddOptions(CLI::App& command, copy::CopyRequest& request) {
 }
 
 void Run(copy::CopyRequest& request, const CommonOptions& options, Console& console) {
-  const Limits limits = options.Settle(request);
+  const Limits limits = Settle(request, options);
   if (request.to == "-" && !request.dry_run) console.LeaveStdoutAlone();
   RunningJob running(limits, console);
   try {
@@ -114,7 +100,7 @@ void AddCopyCommand(CLI::App& app, Console& console) {
                   "A postgresql:// URL, a file, a glob, a folder, @name or -")
       ->required();
   command.add_option("TO", request->to, "The same")->required();
-  options->AddTo(command, *request, console);
+  AddRequestOptions(command, *request, *options, console);
   AddOptions(command, *request);
   SetExamples(command, kExamples);
   command.callback([request, options, &console] { Run(*request, *options, console); });

@@ -55,6 +55,11 @@ int RunProgram(int argc, char** argv) {
     app.require_subcommand(0, 1);
     AddCopyCommand(app, console);
     AddVerifyCommand(app, console);
+    AddBackupCommand(app, console);
+    AddRestoreCommand(app, console);
+    AddReplicateCommands(app, console);
+    AddTargetCommands(app, console);
+    AddStoreCommands(app, console);
     AddSegmentCommand(app);
     app.parse(argc, argv);
     if (!app.get_subcommands().empty()) return console.exit_code();

@@ -11,8 +11,10 @@ namespace caravan::cli {
 
 using namespace std::chrono_literals;
 
-RunningJob::RunningJob(Limits limits, const Console& console) : job_(limits), signals_(job_) {
-  if (!console.quiet) {
+RunningJob::RunningJob(Limits limits, const Console& console, bool endless)
+    : job_(limits), signals_(job_) {
+  job_.LogTo([&console](const std::string& line) { console.Log(line); });
+  if (!console.quiet && !endless) {
     painter_ = std::jthread([this](const std::stop_token& done) { ShowProgress(done); });
   }
 }

@@ -13,7 +13,8 @@ namespace caravan::cli {
 /// line on a terminal and an occasional line in a log.
 class RunningJob {
  public:
-  RunningJob(Limits limits, const Console& console);
+  /// A job that is `endless` has a log in place of progress.
+  RunningJob(Limits limits, const Console& console, bool endless = false);
 
   [[nodiscard]] Job& job() { return job_; }
   /// Clears the progress line, and returns the seconds taken.

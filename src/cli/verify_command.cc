@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/reports.h"
+#include "cli/request_options.h"
 #include "cli/running_job.h"
 #include "cli/values.h"
 #include "copy/verify.h"
@@ -27,10 +28,10 @@ void AddVerifyCommand(CLI::App& app, Console& console) {
       .add_option("A", request->from, "A postgresql:// URL, a file, a glob, a folder, @name or -")
       ->required();
   command.add_option("B", request->to, "The same")->required();
-  options->AddTo(command, *request, console);
+  AddRequestOptions(command, *request, *options, console);
   SetExamples(command, kExamples);
   command.callback([request, options, &console] {
-    RunningJob running(options->Settle(*request), console);
+    RunningJob running(Settle(*request, *options), console);
     const auto comparisons = copy::Verify(*request, running.job());
     PrintVerify(comparisons, running.Finish(), running.job().notes(), console);
     if (!std::ranges::all_of(comparisons, &copy::Comparison::equal)) console.ReportProblems();

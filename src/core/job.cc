@@ -23,6 +23,10 @@ int64_t Limits::slice_bytes(int64_t so_far) const {
   return jobs == 1 ? slice_bytes() : std::min(std::max(so_far / 4 / jobs, 4 * kMiB), slice_bytes());
 }
 
+Job::Job(Job& whole, Limits limits) : limits_(limits), root_(whole.root_) {
+  cancel_with_whole_.emplace(whole.stop_token(), [this] { Cancel(); });
+}
+
 void Job::ThrowIfCancelled() const { ThrowIfStopped(stop_token()); }
 
 void Job::Sleep(std::chrono::nanoseconds time) const {
@@ -33,13 +37,18 @@ void Job::Sleep(std::chrono::nanoseconds time) const {
 }
 
 void Job::Note(std::string note) {
+  if (root_ != this) return root_->Note(std::move(note));
   const std::scoped_lock lock(notes_mutex_);
   if (std::ranges::find(notes_, note) == notes_.end()) notes_.push_back(std::move(note));
 }
 
 std::vector<std::string> Job::notes() const {
-  const std::scoped_lock lock(notes_mutex_);
-  return notes_;
+  const std::scoped_lock lock(root_->notes_mutex_);
+  return root_->notes_;
+}
+
+void Job::Log(const std::string& line) const {
+  if (root_->log_) root_->log_(line);
 }
 
 void Job::Reject(const BadRow& row) {

@@ -57,8 +57,12 @@ class Job {
  public:
   explicit Job(Limits limits = {}) : limits_(limits) {}
 
+  /// A part of `whole` that may fail alone. It is cancelled with it, and shares its progress,
+  /// notes and log.
+  Job(Job& whole, Limits limits);
+
   [[nodiscard]] const Limits& limits() const { return limits_; }
-  [[nodiscard]] Progress& progress() { return progress_; }
+  [[nodiscard]] Progress& progress() { return root_->progress_; }
 
   /// Every wait ends soon after Cancel(), with Error(kCancelled).
   void Cancel() { stop_.request_stop(); }
@@ -70,6 +74,11 @@ class Job {
   void Note(std::string note);
   [[nodiscard]] std::vector<std::string> notes() const;
 
+  /// Says a line at once, for a job that runs until it is stopped.
+  void Log(const std::string& line) const;
+  /// Call it before any work starts. `log` is called from any thread.
+  void LogTo(std::function<void(const std::string&)> log) { log_ = std::move(log); }
+
   /// From now on Reject() hands rows to `keep`, one call at a time. Call it before any work starts.
   void KeepRejects(std::function<void(const BadRow&)> keep) { keep_ = std::move(keep); }
   [[nodiscard]] bool keeps_rejects() const { return keep_ != nullptr; }
@@ -78,8 +87,11 @@ class Job {
 
  private:
   Limits limits_;
+  Job* root_ = this;
   Progress progress_;
   std::stop_source stop_;
+  std::optional<std::stop_callback<std::function<void()>>> cancel_with_whole_;
+  std::function<void(const std::string&)> log_;
   mutable std::mutex notes_mutex_;
   std::vector<std::string> notes_;
   std::mutex keep_mutex_;

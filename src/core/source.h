@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +27,7 @@ struct Selection {
   std::vector<std::string> columns;  // Empty: all.
   std::string where;
   std::string query;
+  std::string snapshot;  // One that PostgreSQL exported, to read under in place of a new one.
 };
 
 /// One table's rows. Holds next to nothing until the first NextSlice() or after Finish(), since a
@@ -53,5 +55,8 @@ class Source {
   /// Returns the number of rows that went to Job::Reject() instead of into a batch.
   virtual int64_t Finish() { return 0; }
 };
+
+/// Gives the same rows anew each time, for work that needs several passes.
+using Reopen = std::function<std::unique_ptr<Source>()>;
 
 }  // namespace caravan

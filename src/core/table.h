@@ -27,9 +27,13 @@ struct Column {
   bool generated = false;  // Computed by the server, so never loaded.
   bool cast = false;       // The user chose the type.
   std::string comment;
+  /// Stays the same through a rename, and is never used again; 0 where only the name tells.
+  int number = 0;
+  /// What the rows that were there when the column was added hold in it, as text.
+  std::optional<std::string> missing;
 };
 
-/// What only a database knows of a table: defaults, indexes, partitions. See warehouse/.
+/// What only a database knows of a table: defaults, indexes, partitions.
 struct Definition;
 
 /// The shape of the rows that a Source gives.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +12,9 @@
 
 namespace caravan::warehouse {
 
+class Backup;
+class Replica;
+class Schemas;
 class SegmentWork;
 
 /// How to reach a warehouse's rows.
@@ -47,6 +51,11 @@ struct LoadOptions {
   bool reference = false;  // A copy on every node.
   std::string colocate_with;
   std::string with;  // `appendonly=true, compresstype=zstd`
+  /// Also give it the source's owner, grants and tablespaces, as a restore does.
+  bool faithful = false;
+  bool no_owner = false;
+  bool no_grants = false;
+  std::map<std::string, std::string> tablespaces;  // The source's, and the one to use for it.
 };
 
 /// A table's rows under a snapshot, open to questions in SQL.
@@ -72,6 +81,8 @@ class Warehouse {
 
   /// The same for two Warehouses only if they are one database.
   [[nodiscard]] virtual std::string identity() const = 0;
+  /// Names the database across restarts and failovers: `7301846125/shop`.
+  virtual std::string LastingIdentity() = 0;
 
   /// The tables as of one moment, or the one source for `selection.query`. They hold their
   /// snapshot and locks until all are destroyed.
@@ -82,6 +93,10 @@ class Warehouse {
   virtual std::optional<Table> Describe(const TableName& name) = 0;
 
   virtual std::unique_ptr<Destination> OpenDestination(const LoadOptions& options) = 0;
+
+  virtual std::unique_ptr<Backup> OpenBackup() = 0;
+  virtual std::unique_ptr<Replica> OpenReplica(const LoadOptions& options) = 0;
+  virtual std::unique_ptr<Schemas> OpenSchemas(const LoadOptions& options) = 0;
 };
 
 }  // namespace caravan::warehouse

@@ -56,7 +56,7 @@ void Greenplum::Distribute(const Table& table, Definition& definition,
   if (options.reference) {
     distribution = {Distribution::Kind::kReplicated};
   } else if (given.size() == 1 && !table.Find(given[0]) &&
-             ToLower(given[0]).starts_with("random")) {
+             (ToLower(given[0]) == "random" || ToLower(given[0]) == "randomly")) {
     distribution = {Distribution::Kind::kRandom};
   } else if (!given.empty()) {
     distribution = {Distribution::Kind::kHashed, table.Select(given).column_names()};

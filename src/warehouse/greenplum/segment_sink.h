@@ -2,9 +2,9 @@
 
 #include <memory>
 
+#include "core/definition.h"
 #include "warehouse/greenplum/endpoint/endpoint.h"
 #include "warehouse/postgres/copy_sink.h"
-#include "warehouse/postgres/definition.h"
 
 namespace caravan::greenplum {
 

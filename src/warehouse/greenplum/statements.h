@@ -6,10 +6,10 @@
 #include <span>
 #include <string>
 
+#include "core/definition.h"
 #include "pg/pool.h"
 #include "warehouse/greenplum/endpoint/transfer.h"
 #include "warehouse/postgres/copy_sink.h"
-#include "warehouse/postgres/definition.h"
 #include "warehouse/postgres/scan.h"
 
 namespace caravan::greenplum {

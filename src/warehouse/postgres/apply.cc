@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "warehouse/postgres/definition.h"
+#include "core/definition.h"
 
 namespace caravan::postgres {
 namespace {
@@ -24,14 +24,15 @@ std::string JoinEach(const std::vector<std::string>& names, std::string_view pat
 /// In its statements the staging table is s, and the target t.
 class Applier {
  public:
-  Applier(pg::Connection& session, const ChangeSet& changes, const TableName& staging,
-          const Table& target)
+  Applier(pg::Connection& session, const ChangeSet& changes,
+          const std::vector<std::string>& columns, const TableName& staging, const Table& target)
       : session_(session),
         changes_(changes),
+        columns_(columns),
         staging_(staging),
         target_(target),
         table_(target.definition->own_rows_sql()) {
-    for (const std::string& column : changes.columns) {
+    for (const std::string& column : columns) {
       if (!IsInKey(column)) (IsAlwaysIdentity(column) ? fixed_ : changing_).push_back(column);
     }
   }
@@ -49,7 +50,7 @@ class Applier {
       session_.Execute(fmt::format("DELETE FROM {} t USING {} s WHERE {} AND {}", table_,
                                    staging_.sql(), members, match));
     }
-    RequireAllRows(target_, InsertStaged(session_, changes_.columns, staging_, target_), rows);
+    RequireAllRows(target_, InsertStaged(session_, columns_, staging_, target_), rows);
   }
 
  private:
@@ -73,7 +74,7 @@ class Applier {
   /// triggers and foreign keys as if the row had gone.
   [[nodiscard]] bool MustUpdateInPlace() const {
     const auto stored = std::ranges::count(target_.columns, false, &Column::generated);
-    return std::ssize(changes_.columns) < stored || target_.definition->has_triggers ||
+    return std::ssize(columns_) < stored || target_.definition->has_triggers ||
            !target_.definition->referrers.empty();
   }
 
@@ -145,7 +146,7 @@ class Applier {
                                JoinEach(changes_.key, "t.{0}", ", "), table_, joined);
     const std::string is_new = fmt::format("{} AND NOT EXISTS (SELECT 1 FROM {} t WHERE {})",
                                            group.members, known, group.match);
-    written += InsertStaged(session_, changes_.columns, staging_, target_, is_new);
+    written += InsertStaged(session_, columns_, staging_, target_, is_new);
     if (!changing_.empty()) RequireAllRows(target_, written, Count(group.members));
   }
 
@@ -164,6 +165,7 @@ class Applier {
 
   pg::Connection& session_;
   const ChangeSet& changes_;
+  const std::vector<std::string>& columns_;
   const TableName& staging_;
   const Table& target_;
   std::string table_;
@@ -173,9 +175,10 @@ class Applier {
 
 }  // namespace
 
-void Apply(pg::Connection& session, const ChangeSet& changes, const TableName& staging,
-           int64_t rows, const Table& target) {
-  Applier(session, changes, staging, target).Run(rows);
+void Apply(pg::Connection& session, const ChangeSet& changes,
+           const std::vector<std::string>& columns, const TableName& staging, int64_t rows,
+           const Table& target) {
+  Applier(session, changes, columns, staging, target).Run(rows);
 }
 
 int64_t InsertStaged(pg::Connection& session, const std::vector<std::string>& columns,

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "core/definition.h"
 #include "core/job.h"
 #include "pg/connection.h"
-#include "warehouse/postgres/definition.h"
 #include "warehouse/warehouse.h"
 
 namespace caravan::postgres {
@@ -32,6 +32,9 @@ struct Dialect {
   /// Add what only a cluster has: distribution and storage, and the sizes on its nodes.
   std::function<void(pg::Connection&, std::span<Draft>)> read_layouts;
   std::function<void(pg::Connection&, std::span<Draft>)> read_sizes;
+  /// By OID, for each member that can have one: a text that changes whenever its rows may have.
+  std::function<std::map<uint32_t, std::string>(pg::Connection&, std::span<const Draft>)>
+      read_proofs;
 
   static Dialect For(int version);
 

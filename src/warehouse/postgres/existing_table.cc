@@ -275,7 +275,7 @@ void ExistingTable::Fill(pg::Connection& session) const {
   if (!staging_) return;
   if (options_.mode == Mode::kMerge) {
     session.Execute("ANALYZE " + staging_->sql());
-    postgres::Apply(session, {key_, loaded_columns()}, *staging_, staged_rows_, target_);
+    postgres::Apply(session, {.key = key_}, loaded_columns(), *staging_, staged_rows_, target_);
   } else {
     RequireAllRows(target_, InsertStaged(session, loaded_columns(), *staging_, target_),
                    staged_rows_);

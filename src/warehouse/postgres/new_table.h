@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "warehouse/postgres/definition.h"
+#include "core/definition.h"
 #include "warehouse/postgres/hidden.h"
 #include "warehouse/postgres/postgres.h"
 

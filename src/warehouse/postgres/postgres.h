@@ -27,10 +27,14 @@ class Postgres : public warehouse::Warehouse {
   Postgres(pg::Connection connection, warehouse::Access access, Job& job);
 
   [[nodiscard]] std::string identity() const final { return identity_; }
+  std::string LastingIdentity() final;
   std::vector<std::unique_ptr<warehouse::TableSource>> OpenSources(
       const warehouse::TableChoice& choice, const Selection& selection) final;
   std::optional<Table> Describe(const TableName& name) final;
   std::unique_ptr<Destination> OpenDestination(const warehouse::LoadOptions& options) final;
+  std::unique_ptr<warehouse::Backup> OpenBackup() final;
+  std::unique_ptr<warehouse::Replica> OpenReplica(const warehouse::LoadOptions& options) final;
+  std::unique_ptr<warehouse::Schemas> OpenSchemas(const warehouse::LoadOptions& options) final;
 
   /// A session of the caller's own.
   pg::Connection Connect();
@@ -60,13 +64,13 @@ class Postgres : public warehouse::Warehouse {
   [[nodiscard]] virtual bool LoadsInPlace(const Route& /*route*/) const { return true; }
   virtual std::unique_ptr<Sink> OpenLoader(Load load, const Route& route);
 
- protected:
   /// `relations` is empty for a query.
   virtual std::shared_ptr<Snapshot> TakeSnapshot(pg::Connection leader,
                                                  std::span<const Relation> relations,
                                                  const Snapshot::Options& options);
   virtual std::unique_ptr<warehouse::TableSource> OpenScan(Scan scan);
 
+ protected:
   /// The part of Place() for a server that is not Greenplum.
   static Placement PlaceOnHeap(Definition& definition, const warehouse::LoadOptions& options);
 

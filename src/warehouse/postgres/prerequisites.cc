@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "core/definition.h"
 #include "pg/type.h"
-#include "warehouse/postgres/definition.h"
 
 namespace caravan::postgres {
 namespace {

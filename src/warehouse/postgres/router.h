@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "core/definition.h"
 #include "pg/conformer.h"
 #include "pg/copy_format.h"
 #include "warehouse/postgres/copy_sink.h"
-#include "warehouse/postgres/definition.h"
 #include "warehouse/postgres/key_hash.h"
 
 namespace caravan::postgres {

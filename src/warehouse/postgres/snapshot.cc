@@ -38,9 +38,11 @@ Snapshot::Snapshot(pg::Connection leader, std::span<const Relation> relations,
   // The same locks, taken just before in a transaction of their own, wait out any DDL under way.
   pg::Connection& session = pool_.first();
   if (!touches.empty()) session.Execute(options.settings + touches);
+  const std::string import =
+      options.imported.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteLiteral(options.imported);
   session.Execute(
-      fmt::format("BEGIN {} {}; {} {} {} SELECT 1", relations.empty() ? "" : kRepeatable,
-                  options.writable ? "" : "READ ONLY", options.settings, locks, touches));
+      fmt::format("BEGIN {} {}; {}; {} {} {} SELECT 1", relations.empty() ? "" : kRepeatable,
+                  options.writable ? "" : "READ ONLY", import, options.settings, locks, touches));
   if (options.shared && !relations.empty()) {
     id_ = session.Query("SELECT pg_catalog.pg_export_snapshot()")[0].Text(0);
   } else {

@@ -16,6 +16,7 @@ class Snapshot {
     bool shared = true;    // Otherwise threads take turns at the one session.
     /// Allows temporary tables. Nothing is ever committed.
     bool writable = false;
+    std::string imported;  // An exported snapshot to take, in place of a new one.
   };
 
   /// Locks `relations` first, because a TRUNCATE after the snapshot would leave it no rows.

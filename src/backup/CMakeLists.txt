@@ -1,0 +1,1 @@
+caravan_library(backup PUBLIC caravan_copy)

@@ -1,0 +1,1 @@
+caravan_library(changes PUBLIC caravan_pg PRIVATE caravan_storage)

@@ -1,0 +1,1 @@
+caravan_library(follow PUBLIC caravan_store caravan_warehouse)

@@ -1,0 +1,1 @@
+caravan_library(kafka PUBLIC caravan_pg)

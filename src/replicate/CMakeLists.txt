@@ -1,0 +1,1 @@
+caravan_library(replicate PUBLIC caravan_follow caravan_kafka)

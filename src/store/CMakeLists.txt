@@ -1,0 +1,3 @@
+caravan_library(store
+  PUBLIC caravan_changes caravan_storage
+  PRIVATE caravan_files_write nlohmann_json::nlohmann_json Parquet::parquet_shared)
