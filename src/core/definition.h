@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/rights.h"
 #include "core/table.h"
 
 namespace caravan {
@@ -20,6 +21,8 @@ struct Definition {
     bool owned = false;                 // By the column, and so part of its table.
     std::optional<int64_t> last_value;  // Unknown if the role may not read it.
     bool is_called = false;
+    Rights rights;
+    std::string comment;
   };
 
   struct ColumnRules {
@@ -27,7 +30,8 @@ struct Definition {
     std::string expression;  // The default, or what a generated column is computed from.
     std::string identity;    // ALWAYS, BY DEFAULT, or empty.
     std::optional<Sequence> sequence;
-    std::string encoding;  // How Greenplum's column storage compresses it.
+    std::string encoding;               // How Greenplum's column storage compresses it.
+    std::vector<std::string> settings;  // `SET STATISTICS 500`, `SET STORAGE MAIN`
   };
 
   /// A relation that holds rows of the table: itself first, then descendants, parents first.
@@ -43,9 +47,16 @@ struct Definition {
     std::string partition_key;  // `RANGE (day)`
     std::string storage;        // `fillfactor=70`
     int64_t pages = 0;
-    int64_t bytes = 0;    // With TOAST.
-    std::string method;   // Its access method, unless that is heap.
-    bool is_read = true;  // At a source: its rows are among the table's.
+    int64_t bytes = 0;       // With TOAST.
+    std::string method;      // Its access method, unless that is heap.
+    bool is_read = true;     // At a source: its rows are among the table's.
+    std::string tablespace;  // Empty for the database's own.
+    bool unlogged = false;
+    std::string replica_identity;  // FULL, NOTHING, or empty: see also Constraint.
+    bool row_security = false;
+    bool forces_row_security = false;  // On its owner too.
+    std::string comment;               // Of a descendant.
+    Rights rights;
   };
 
   struct Constraint {
@@ -64,14 +75,39 @@ struct Definition {
     std::string sql;
     TableName referenced;       // By a foreign key.
     std::string referenced_as;  // How `sql` spells it.
+    std::string comment;
+    // Of its index.
+    std::string tablespace;
+    std::string storage;  // Unless `sql` says it.
+    bool is_replica_identity = false;
+    bool is_clustered = false;
+
+    [[nodiscard]] bool is_index() const {
+      return kind == Kind::kIndex || kind == Kind::kUniqueIndex;
+    }
+    [[nodiscard]] bool has_index() const {
+      return kind != Kind::kCheck && kind != Kind::kForeignKey;
+    }
+  };
+
+  struct Policy {
+    size_t member = 0;
+    std::string name;
+    std::string scope;               // `AS RESTRICTIVE FOR SELECT`
+    std::vector<std::string> roles;  // None for PUBLIC.
+    std::string conditions;          // `USING (…) WITH CHECK (…)`
+    std::string comment;
+
+    bool operator==(const Policy&) const = default;
   };
 
   /// An enum, domain, composite or range that the columns need, after those that it needs.
   struct UserType {
     std::string name;
     std::string schema;
-    std::string create;     // Empty if Caravan cannot make it.
-    std::string extension;  // That it belongs to.
+    std::string create;               // Empty if Caravan cannot make it.
+    std::string extension;            // That it belongs to.
+    std::vector<std::string> labels;  // Of an enum, in order.
   };
 
   /// Another table's foreign key to this one.
@@ -97,13 +133,14 @@ struct Definition {
   std::map<std::string, ColumnRules> rules;  // By column.
   std::vector<std::string> primary_key;
   std::vector<Constraint> constraints;
+  std::vector<Policy> policies;
   std::vector<UserType> types;
   std::vector<Referrer> referrers;
   std::vector<std::string> dependent_views;
   bool has_parent = false;
   bool has_triggers = false;
   bool has_row_security = false;
-  /// What the table has and a copy of it will not: "triggers", "grants".
+  /// What the table has and this does not describe: "triggers", "rules".
   std::vector<std::string> left_behind;
 
   [[nodiscard]] bool is_hashed() const { return distribution.kind == Distribution::Kind::kHashed; }

@@ -81,6 +81,8 @@ class Reader {
       column->not_null = row.Bool(4);
       column->generated = row.Bool(5);
       column->comment = row.Text(6);
+      column->number = static_cast<int>(row.Int(10));
+      if (!row.IsNull(11)) column->missing = row.Text(11);
       Definition::ColumnRules rules{row.Text(7), row.Text(8), row.Text(9)};
       if (!rules.collation.empty() || !rules.expression.empty() || !rules.identity.empty()) {
         DraftOf(row).definition->rules[column->name] = std::move(rules);
@@ -192,6 +194,50 @@ std::vector<Draft> ReadTables(pg::Connection& connection, const Dialect& dialect
   if (dialect.read_layouts) dialect.read_layouts(connection, drafts);
   qualified.End();
   return drafts;
+}
+
+std::vector<std::optional<Relation>> FindRelations(pg::Connection& connection,
+                                                   std::span<const TableName> names) {
+  std::vector<std::string> spelled;
+  for (const TableName& name : names) spelled.push_back(name.sql());
+  std::vector<std::optional<Relation>> relations(names.size());
+  // Before 9.6, to_regclass() takes a cstring.
+  for (const auto row :
+       connection.Query(fmt::format(R"(
+      SELECT place, c.oid, nspname, relname,
+             relkind IN ('r', 'p') AND has_table_privilege(c.oid, 'SELECT')
+      FROM (SELECT place, pg_catalog.to_regclass({}) AS oid
+            FROM unnest($1::text[]) WITH ORDINALITY given(name, place) OFFSET 0) found
+      JOIN pg_catalog.pg_class c ON c.oid = found.oid
+      JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+      WHERE relkind IN ('r', 'p', 'v', 'm', 'f'))",
+                                    connection.server_version() < 90600 ? "textout(name)" : "name"),
+                        {pg::ArrayLiteral(spelled)})) {
+    relations[row.Int(0) - 1] = Relation{Oid(row, 1), {row.Text(2), row.Text(3)}, row.Bool(4)};
+  }
+  return relations;
+}
+
+std::vector<std::optional<Table>> DescribeTables(pg::Connection& connection, const Dialect& dialect,
+                                                 std::span<const TableName> names) {
+  const auto found = FindRelations(connection, names);
+  std::vector<Relation> relations;
+  std::map<uint32_t, size_t> places;  // Two names may lead to one table.
+  for (const auto& relation : found) {
+    if (relation && places.try_emplace(relation->oid, relations.size()).second) {
+      relations.push_back(*relation);
+    }
+  }
+  std::vector<std::optional<Table>> tables(names.size());
+  if (relations.empty()) return tables;
+  const bool alone = !connection.is_in_transaction();
+  if (alone) connection.Execute("BEGIN");
+  const std::vector<Draft> drafts = ReadTables(connection, dialect, relations);
+  if (alone) connection.Execute("COMMIT");
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (found[i]) tables[i] = drafts[places.at(found[i]->oid)].table;
+  }
+  return tables;
 }
 
 std::vector<Column> ResolveTypes(pg::Connection& connection,

@@ -51,6 +51,14 @@ struct Relation {
 };
 
 std::optional<Relation> FindRelation(pg::Connection& connection, const TableName& name);
+/// The same for each name, in one query.
+std::vector<std::optional<Relation>> FindRelations(pg::Connection& connection,
+                                                   std::span<const TableName> names);
+
+/// Each name's table, if there is one, in a constant number of queries. Begins a transaction of
+/// its own if `connection` is in none.
+std::vector<std::optional<Table>> DescribeTables(pg::Connection& connection, const Dialect& dialect,
+                                                 std::span<const TableName> names);
 
 /// A name must exist, and may be a view's. A pattern must match, and matches only tables; it
 /// leaves partitions to their root.

@@ -56,13 +56,17 @@ std::string AttributesSql(const Dialect& dialect) {
             FROM pg_collation o JOIN pg_namespace n ON n.oid = collnamespace
             WHERE o.oid = attcollation AND attcollation <> typcollation),
            -- Naming the table costs time for each of its columns, and a default needs none.
-           pg_get_expr(adbin, CASE WHEN {generated} THEN adrelid ELSE 0 END), {identity}
+           pg_get_expr(adbin, CASE WHEN {generated} THEN adrelid ELSE 0 END), {identity},
+           attnum, {missing}
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
     LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
     LEFT JOIN pg_description
       ON objoid = attrelid AND classoid = 'pg_class'::regclass AND objsubid = attnum
     WHERE attrelid = ANY($1::oid[]) AND attnum > 0 AND NOT attisdropped
     ORDER BY attrelid, attnum)",
+      // The value is the one element of an array, and only this gives it the type's own output.
+      "missing"_a = dialect.Since(
+          110000, "CASE WHEN atthasmissing THEN array_to_string(attmissingval, '') END", "NULL"),
       "generated"_a = dialect.Since(120000, "attgenerated <> ''", "false"),
       "identity"_a = dialect.Since(
           100000, "CASE attidentity WHEN 'a' THEN 'ALWAYS' WHEN 'd' THEN 'BY DEFAULT' END",
