@@ -1,0 +1,17 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+namespace caravan::replicate {
+
+/// A batch ends with the source transaction that takes it past one of the first three.
+struct Batching {
+  int64_t rows = 250'000;
+  int64_t bytes = int64_t{256} << 20;
+  std::chrono::microseconds every = std::chrono::seconds(10);
+  int64_t max_spill = int64_t{64} << 30;  // Bytes of changes that may wait for their commit.
+  int64_t max_chain = 100;
+};
+
+}  // namespace caravan::replicate
