@@ -4,7 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "core/table.h"
+#include "changes/fold.h"
+#include "core/source.h"
 
 namespace caravan::changes {
 
@@ -14,5 +15,9 @@ std::vector<std::optional<size_t>> TraceColumns(const Table& before, const Table
 
 /// Whether both have the same names and types, in the same order.
 bool HaveSameColumns(const Table& one, const Table& other);
+
+/// Rows from before a change of definition, as the table has them afterwards.
+std::unique_ptr<Source> Evolve(std::unique_ptr<Source> rows, const Table& after);
+Step Evolve(Step step, const Table& before, const Table& after);
 
 }  // namespace caravan::changes

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "core/change_set.h"
+#include "core/error.h"
 #include "core/source.h"
 #include "pg/cells.h"
 
@@ -31,20 +32,33 @@ struct Step {
   Reopen rows;
 };
 
+/// Changes that no one table can have gone through, such as an update after a delete.
+class Contradiction : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Folds changes to one table into one set, such that applying it equals applying each in turn.
 /// Past its memory it goes on in temporary files. Use from one thread at a time.
 class Fold {
  public:
   /// Takes the mode and the key from `kind`.
   Fold(Table table, const ChangeSet& kind, int64_t memory, Job& job);
+  Fold(Fold&&) noexcept = default;
+  Fold& operator=(Fold&&) noexcept = default;
   ~Fold();
 
   /// Without a key there are only kInsert and kDelete, each of one whole row.
-  /// Throws if the change contradicts an earlier one, such as an update after a delete.
+  /// A Contradiction may be thrown here, or only when the result is read.
   void Add(const Change& change);
   /// A set of the same mode and key, with no delete filter.
   void Add(const Step& step);
+  /// The same action for each row, which has the table's columns. Safe from any thread.
+  void Add(Action action, const Batch& rows);
   void Truncate();
+
+  /// From now on a delete comes with its whole row, and one that is put back just so is no change.
+  void DropUnchanged();
 
   /// Whether it changes nothing, as far as can be told without finishing.
   [[nodiscard]] bool empty() const;
@@ -53,7 +67,7 @@ class Fold {
   /// Moves those to temporary files, for when many folds share one budget.
   void Spill();
 
-  /// Ends the fold. The rows, which are text, can be read just once.
+  /// Ends the fold. Its rows may be read several times, one after the other.
   Step Finish();
 
  private:

@@ -7,23 +7,12 @@
 
 #include <map>
 
+#include "changes/matching.h"
 #include "pg/convert.h"
-#include "pg/digits.h"
 #include "pg/render.h"
 
 namespace caravan::copy {
 namespace {
-
-std::string CanonicalNumber(std::string_view text) {
-  const auto number = pg::Digits::Parse(Trim(text));
-  if (!number) return ToLower(Trim(text));
-  if (number->is_zero()) return "0";
-  std::string digits = number->negative() ? "-" : "";
-  for (int64_t power = number->highest(); power >= number->lowest(); --power) {
-    digits += static_cast<char>('0' + number->At(power));
-  }
-  return fmt::format("{}e{}", digits, number->lowest());
-}
 
 void AppendCanonical(simdjson::ondemand::value value, int depth, std::string& out) {
   constexpr int kDeepest = 500;
@@ -54,7 +43,7 @@ void AppendCanonical(simdjson::ondemand::value value, int depth, std::string& ou
       pg::AppendJsonString(value.get_string(), out);
       break;
     default:
-      out += CanonicalNumber(value.raw_json_token());
+      out += changes::CanonicalNumber(value.raw_json_token());
   }
 }
 
@@ -77,17 +66,11 @@ std::string CanonicalUuid(std::string_view text) {
   return digits;
 }
 
-std::string WithoutPadding(std::string_view text) {
-  return std::string(text.substr(0, text.find_last_not_of(' ') + 1));
-}
-
 /// For the types that travel as text and have several spellings; otherwise null.
-auto RespellerOf(const pg::Type& type) -> std::string (*)(std::string_view) {
-  if (type.arrow_type()->id() != arrow::Type::STRING || type.is_array()) return nullptr;
-  if (type.family() == pg::Family::kNumeric) return CanonicalNumber;
+changes::Respeller RespellerOf(const pg::Type& type) {
   if (type.name() == "jsonb") return CanonicalJson;
   if (type.name() == "uuid") return CanonicalUuid;
-  return type.name().starts_with("character(") ? WithoutPadding : nullptr;
+  return changes::RespellerOf(type);
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -58,11 +57,12 @@ class Author {
  private:
   Blob KeepBytes(const std::string& bytes, const Blob& known);
   void ClosePack();
+  [[nodiscard]] bool Owns(const std::string& path) const;
+  void SetCommitted(const store::Commit& commit);
   std::string NewPath(std::string_view extension);
 
   Store& store_;
   Lease lease_;
-  Version checked_;  // No commit up to this one has fenced it.
   std::mutex mutex_;
   int64_t paths_ = 0;
   std::set<std::string> uncommitted_;

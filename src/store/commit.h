@@ -10,12 +10,20 @@
 
 #include "core/change_set.h"
 #include "core/clock.h"
+#include "core/error.h"
 #include "core/names.h"
 
 namespace caravan::store {
 
 /// Commits are numbered from 1. Version 0 is the empty store.
 using Version = int64_t;
+
+/// A file of the store is missing, or is not as it was written.
+class Damage : public Error {
+ public:
+  explicit Damage(const std::string& message)
+      : Error(message, "`caravan verify STORE` lists all damage; a second site may have the file") {}
+};
 
 /// A Parquet file.
 struct File {
@@ -103,12 +111,19 @@ struct Commit {
   std::vector<Rebase> rebases;
   Version floor = 0;                // If not 0, earlier versions are given up.
   std::vector<std::string> fenced;  // Authors whose files are about to be deleted.
+  std::vector<std::string> purged;  // Dropped tables that are given up.
 
   // Set by the store.
   Version version = 0;
   std::string id;
   std::string previous;  // The id of the commit before.
-  Time time;             // Later than that one's, whatever the clocks say.
+  std::string site;      // Of the copy of the store that it was first written to.
+  Time time;             // Later than the one before, whatever the clocks say.
+
+  /// Those of `entries` and `rebases`.
+  [[nodiscard]] std::vector<const Entry*> all_entries() const;
+  /// Of all the data files that it refers to.
+  [[nodiscard]] std::vector<std::string> paths() const;
 };
 
 }  // namespace caravan::store

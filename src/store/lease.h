@@ -25,6 +25,8 @@ class Lease {
   /// Versions from `reads` on do not expire, unless that is 0. Throws if the store is read-only.
   Lease(storage::Folder& folder, Version reads);
   ~Lease();
+  /// For a reader, who can do without one: null if the store is read-only.
+  static std::unique_ptr<Lease> TryToRead(storage::Folder& folder, Version reads);
 
   [[nodiscard]] const std::string& id() const { return id_; }
   /// Leaves it to lapse by itself.

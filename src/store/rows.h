@@ -3,6 +3,7 @@
 // The rows of a store's tables. Sources need their Store for as long as they live, and check each
 // file against its checksum before they hand over a row of it.
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>

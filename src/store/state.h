@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,20 +20,30 @@ struct Head {
   std::string producer;
   std::string stream;
   bool dropped = false;
+  Version last_alive = 0;  // If it is dropped: its entry before that.
+
+  /// As it was before any drop.
+  [[nodiscard]] Head alive() const;
+  bool operator==(const Head&) const = default;
 };
 
 /// The sum of the commits up to one.
 struct State {
   Version version = 0;
   std::string commit;
+  std::string site;
   Time time;
   Version floor = 0;                       // Earlier versions have expired.
   std::map<std::string, Head> tables;      // By id, the dropped ones too.
   std::map<TableName, std::string> names;  // The ids of those that are not dropped.
   std::map<std::string, Blob> schemas;
   std::map<std::string, Stream> streams;
+  std::set<std::string> fenced;
 
+  /// Throws Damage unless it follows on from here.
   void Apply(const Commit& next);
+  /// Makes `names` agree with `tables`.
+  void IndexNames();
 
   /// Null unless a table that is not dropped has just that name.
   [[nodiscard]] const Head* Find(const TableName& name) const;

@@ -15,6 +15,7 @@ namespace caravan::store {
 
 class Blobs;
 class Log;
+struct Identity;
 
 /// A store's history. Its const methods are safe from any thread, but not during the others: give
 /// each thread that follows or writes a Store of its own. Damage is an Error that names the file.
@@ -30,6 +31,8 @@ class Store {
 
   /// The same at each of its sites.
   [[nodiscard]] const std::string& id() const { return id_; }
+  /// Whether its latest commit was copied here from another site.
+  [[nodiscard]] bool is_second_site() const;
   [[nodiscard]] std::string label() const { return folder_->label(); }
   [[nodiscard]] storage::Folder& folder() const { return *folder_; }
   [[nodiscard]] Log& log() const { return *log_; }
@@ -60,7 +63,7 @@ class Store {
   [[nodiscard]] Schema SchemaOf(const Blob& blob) const;
 
  private:
-  Store(std::unique_ptr<storage::Folder> folder, std::string id);
+  Store(std::unique_ptr<storage::Folder> folder, const Identity& identity);
 
   std::unique_ptr<storage::Folder> folder_;
   std::string id_;
