@@ -23,9 +23,13 @@ void Fields(auto& f, TableName& v) { f("schema", v.schema)("name", v.name); }
 void Fields(auto& f, File& v) {
   f("path", v.path)("bytes", v.bytes)("rows", v.rows)("groups", v.groups)("checksum", v.checksum);
 }
-void Fields(auto& f, Blob& v) { f("path", v.path)("offset", v.offset)("bytes", v.bytes)("checksum", v.checksum); }
+void Fields(auto& f, Blob& v) {
+  f("path", v.path)("offset", v.offset)("bytes", v.bytes)("checksum", v.checksum);
+}
 void Fields(auto& f, Part& v) { f("name", v.name)("proof", v.proof)("files", v.files); }
-void Fields(auto& f, DeleteFilter& v) { f("column", v.column)("operation", v.operation)("literal", v.literal); }
+void Fields(auto& f, DeleteFilter& v) {
+  f("column", v.column)("operation", v.operation)("literal", v.literal);
+}
 void Fields(auto& f, Changes& v) {
   f("mode", v.set.mode)("key", v.set.key)("truncate", v.set.truncate);
   f("delete_filter", v.set.delete_filter)("has_absent", v.set.has_absent);
@@ -59,10 +63,16 @@ void Fields(auto& f, Checkpoint& v) {
 }
 void Fields(auto& f, Identity& v) { f("id", v.id)("site", v.site); }
 void Fields(auto& f, Lease::Held& v) { f("id", v.id)("reads", v.reads)("renewed", v.renewed); }
-void Fields(auto& f, Registration& v) { f("target", v.target)("needs", v.needs)("seen", v.seen)("report", v.report); }
+void Fields(auto& f, Registration& v) {
+  f("target", v.target)("needs", v.needs)("seen", v.seen)("report", v.report);
+}
 
-auto WordsOf(Entry::Kind /*kind*/) { return std::to_array<std::string_view>({"snapshot", "changes", "dropped"}); }
-auto WordsOf(ChangeSet::Mode /*mode*/) { return std::to_array<std::string_view>({"unique_key", "key_group", "keyless"}); }
+auto WordsOf(Entry::Kind /*kind*/) {
+  return std::to_array<std::string_view>({"snapshot", "changes", "dropped"});
+}
+auto WordsOf(ChangeSet::Mode /*mode*/) {
+  return std::to_array<std::string_view>({"unique_key", "key_group", "keyless"});
+}
 
 template <typename T>
 concept Plain = std::is_arithmetic_v<T> || std::same_as<T, std::string> ||
@@ -78,7 +88,9 @@ struct Writing {
 
   Writing& operator()(const char* key, const auto& value) {
     Json json = ToJson(value);
-    if (!json.empty() && json != 0 && json != "") object[key] = std::move(json);
+    const bool is_set =
+        Optional<decltype(value)> ? !json.is_null() : !json.empty() && json != 0 && json != "";
+    if (is_set) object[key] = std::move(json);
     return *this;
   }
 
@@ -147,11 +159,12 @@ struct Reading {
 
 Json Parse(std::string_view bytes, const std::string& file) {
   const size_t rest = kChecksumKey.size() + kChecksumDigits;
-  const bool is_whole = bytes.size() > rest && bytes.substr(kChecksumKey.size(), kChecksumDigits) == Checksum::Of(bytes.substr(rest));
+  const bool is_whole = bytes.size() > rest && bytes.substr(kChecksumKey.size(), kChecksumDigits) ==
+                                                   Checksum::Of(bytes.substr(rest));
   Json json = Json::parse(bytes, nullptr, /*allow_exceptions=*/false);
   if (json.contains("format") && json["format"].is_number() && json["format"] > kFormat) {
-    throw Error(fmt::format("{} is of format {}, and this Caravan reads stores up to format {}", file,
-                            json["format"].dump(), kFormat),
+    throw Error(fmt::format("{} is of format {}, and this Caravan reads stores up to format {}",
+                            file, json["format"].dump(), kFormat),
                 "use a newer Caravan");
   }
   if (!is_whole || !json.is_object()) throw Damage(file + " is damaged: its checksum is wrong");
@@ -162,7 +175,8 @@ Json Parse(std::string_view bytes, const std::string& file) {
 
 template <typename Document>
 std::string Encode(const Document& document) {
-  const std::string members = Writing::ToJson(document).dump(-1, ' ', false, Json::error_handler_t::replace).substr(1);
+  const std::string members =
+      Writing::ToJson(document).dump(-1, ' ', false, Json::error_handler_t::replace).substr(1);
   const std::string rest = fmt::format(R"(","format":{},{}{})", kFormat, members, '\n');
   return fmt::format("{}{}{}", kChecksumKey, Checksum::Of(rest), rest);
 }

@@ -1,6 +1,7 @@
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
+#include <arrow/type.h>
 #include <fmt/format.h>
 #include <parquet/arrow/reader.h>
 
@@ -25,14 +26,23 @@ class SharedFile {
   void ReadGroup(int group, const Table& rows, Job& job, const BatchHandler& handle) {
     const std::string place = Locate(folder_, file_.path);
     const auto reader = Open(place);
-    const auto batches = Unwrap(reader->GetRecordBatchReader({group}), place);
+    // Each column, an array's too, is one leaf.
+    std::vector<int> leaves;
+    std::shared_ptr<arrow::Schema> schema;
+    Check(reader->GetSchema(&schema), place);
+    for (const Column& column : rows.columns) {
+      if (leaves.emplace_back(schema->GetFieldIndex(column.name)) >= 0) continue;
+      throw Damage(fmt::format("{} has no column {}", place, Excerpt(column.name)));
+    }
+    const auto batches = Unwrap(reader->GetRecordBatchReader({group}, leaves), place);
     while (const auto next = Unwrap(batches->Next(), place)) {
       job.ThrowIfCancelled();
-      if (next->num_columns() != std::ssize(rows.columns)) throw Damage(place + " has other columns than its table");
-      const Batch batch{.rows = next->num_rows(), .columns = next->columns(), .origin = {rows.name.label()}};
+      const Batch batch{
+          .rows = next->num_rows(), .columns = next->columns(), .origin = {rows.name.label()}};
       // Encodings hide how large rows are, so each batch is sized by the one before.
       const int64_t fitting = kBatchBytes * batch.rows / (batch.bytes() + 1);
-      reader->set_batch_size(std::clamp<int64_t>(std::min(fitting, batch.rows * 16), 1, kMaxBatchRows));
+      reader->set_batch_size(
+          std::clamp<int64_t>(std::min(fitting, batch.rows * 16), 1, kMaxBatchRows));
       handle(batch);
     }
   }
@@ -46,12 +56,15 @@ class SharedFile {
     auto pages = parquet::ParquetFileReader::Open(input_, properties, metadata_);
     metadata_ = pages->metadata();
     if (metadata_->num_rows() != file_.rows || metadata_->num_row_groups() != file_.groups) {
-      throw Damage(fmt::format("{} has {} rows, but the log counts {}", place, metadata_->num_rows(), file_.rows));
+      throw Damage(fmt::format("{} has {} rows, but the log counts {}", place,
+                               metadata_->num_rows(), file_.rows));
     }
     parquet::ArrowReaderProperties arrays(/*use_threads=*/false);
     arrays.set_pre_buffer(false);
     arrays.set_batch_size(kFirstBatchRows);
-    return Unwrap(parquet::arrow::FileReader::Make(arrow::default_memory_pool(), std::move(pages), arrays), place);
+    return Unwrap(
+        parquet::arrow::FileReader::Make(arrow::default_memory_pool(), std::move(pages), arrays),
+        place);
   }
 
   storage::Folder& folder_;
@@ -77,7 +90,8 @@ class FileSource final : public Source {
     if (next_ == files_.size()) return std::nullopt;
     const File& file = files_[next_];
     if (group_ == 0) current_ = std::make_shared<SharedFile>(folder_, file);
-    Slice slice{WeightOf(file) / std::max(file.groups, 1), [this, shared = current_, group = group_](const BatchHandler& handle) {
+    Slice slice{WeightOf(file) / std::max(file.groups, 1),
+                [this, shared = current_, group = group_](const BatchHandler& handle) {
                   shared->ReadGroup(group, rows_, job_, handle);
                 }};
     if (++group_ >= file.groups) {
@@ -105,24 +119,29 @@ class FileSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> OpenFileSource(storage::Folder& folder, Table rows, std::vector<File> files, Job& job) {
+std::unique_ptr<Source> OpenFileSource(storage::Folder& folder, Table rows, std::vector<File> files,
+                                       Job& job) {
   return std::make_unique<FileSource>(folder, std::move(rows), std::move(files), job);
 }
 
 void RequireSize(const storage::Folder& folder, const File& file, std::optional<int64_t> size) {
   if (size == file.bytes) return;
   const std::string place = Locate(folder, file.path);
-  throw Damage(size ? fmt::format("{} is damaged: it has {} bytes, not {}", place, *size, file.bytes) : place + " is missing");
+  throw Damage(size
+                   ? fmt::format("{} is damaged: it has {} bytes, not {}", place, *size, file.bytes)
+                   : place + " is missing");
 }
 
-std::shared_ptr<arrow::io::RandomAccessFile> FetchChecked(storage::Folder& folder, const File& file) {
+std::shared_ptr<arrow::io::RandomAccessFile> FetchChecked(storage::Folder& folder,
+                                                          const File& file) {
   const std::string place = Locate(folder, file.path);
   auto input = folder.Fetch(file.path);
   RequireSize(folder, file, input ? std::optional(Unwrap(input->GetSize(), place)) : std::nullopt);
   Checksum checksum;
   std::string block(std::min(file.bytes, kBatchBytes / 2), '\0');
   for (int64_t at = 0; at < file.bytes; at += std::ssize(block)) {
-    const int64_t got = Unwrap(input->ReadAt(at, std::min(std::ssize(block), file.bytes - at), block.data()), place);
+    const int64_t got = Unwrap(
+        input->ReadAt(at, std::min(std::ssize(block), file.bytes - at), block.data()), place);
     checksum.Add({block.data(), static_cast<size_t>(got)});
   }
   if (checksum.hex() != file.checksum) throw Damage(place + " is damaged: its checksum is wrong");

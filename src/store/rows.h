@@ -23,7 +23,7 @@ std::unique_ptr<Source> ReadTable(const Store& store, std::span<const Entry> cha
 std::vector<std::function<changes::Step()>> ReadChanges(const Store& store,
                                                         std::span<const Entry> entries, Job& job);
 
-/// Files just as they are. `rows` is their shape.
+/// Files just as they are. `rows` has some or all of their columns.
 std::unique_ptr<Source> ReadFiles(const Store& store, Table rows, std::vector<File> files,
                                   Job& job);
 

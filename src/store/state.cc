@@ -22,7 +22,7 @@ void Advance(Head& head, const Entry& entry, Version version) {
 }
 
 /// A name without a schema means the one table that has it, or else the one in `public`.
-const Head& FindByName(const State& state, const TableName& name) {
+Head FindByName(const State& state, const TableName& name) {
   if (const Head* head = state.Find(name)) return *head;
   std::map<TableName, const Head*> found;
   for (const bool dropped : {false, true}) {
@@ -33,9 +33,11 @@ const Head& FindByName(const State& state, const TableName& name) {
       if (latest == nullptr || latest->version < head.version) latest = &head;
     }
     if (found.size() == 1) return *found.begin()->second;
-    if (const auto usual = found.find({"public", name.name}); usual != found.end()) return *usual->second;
+    if (const auto usual = found.find({"public", name.name}); usual != found.end())
+      return *usual->second;
     if (found.empty()) continue;
-    throw Error(fmt::format("{} could mean {} or {}", name.label(), found.begin()->first.label(), found.rbegin()->first.label()),
+    throw Error(fmt::format("{} could mean {} or {}", name.label(), found.begin()->first.label(),
+                            found.rbegin()->first.label()),
                 "name its schema too");
   }
   throw Error(fmt::format("the store has no table {} at version {}", name.label(), state.version),
@@ -54,13 +56,15 @@ Head Head::alive() const {
 
 void State::Apply(const Commit& next) {
   const auto require = [&](bool follows, const std::string& what) {
-    if (!follows) throw Damage(fmt::format("version {} does not follow on from {}", next.version, what));
+    if (!follows)
+      throw Damage(fmt::format("version {} does not follow on from {}", next.version, what));
   };
   require(next.version == version + 1 && next.previous == commit, "the one before it");
   for (const Entry& entry : next.entries) {
     const auto head = tables.find(entry.table);
     const bool is_new = head == tables.end();
-    require(is_new ? entry.parent == 0 && entry.kind == Entry::Kind::kSnapshot : entry.parent == head->second.version,
+    require(is_new ? entry.parent == 0 && entry.kind == Entry::Kind::kSnapshot
+                   : entry.parent == head->second.version,
             "the history of " + entry.name.label());
   }
   // All names are freed first, since tables may swap them.
@@ -84,7 +88,8 @@ void State::Apply(const Commit& next) {
   }
   for (const auto& [name, given] : next.streams) {
     Stream& stream = streams[name];
-    stream = {next.version, given.position, given.whole, given.whole ? next.version : stream.published};
+    stream = {next.version, given.position, given.whole,
+              given.whole ? next.version : stream.published};
   }
   for (const std::string& table : next.purged) tables.erase(table);
   fenced.insert(next.fenced.begin(), next.fenced.end());
@@ -113,7 +118,7 @@ std::vector<Head> Choose(const State& state, const std::vector<std::string>& tab
   for (const std::string& text : tables.empty() ? std::vector<std::string>{"*"} : tables) {
     const TablePattern pattern(text);
     if (!pattern.has_wildcards()) {
-      const Head& head = FindByName(state, TableName::Parse(text));
+      const Head head = FindByName(state, TableName::Parse(text));
       chosen[head.name] = head.alive();
       continue;
     }
@@ -123,7 +128,9 @@ std::vector<Head> Choose(const State& state, const std::vector<std::string>& tab
       chosen[name] = state.tables.at(id);
       matched = true;
     }
-    if (!matched) throw Error(fmt::format("no table of the store matches {} at version {}", text, state.version));
+    if (!matched)
+      throw Error(
+          fmt::format("no table of the store matches {} at version {}", text, state.version));
   }
   const std::vector<TablePattern> unwanted(excluded.begin(), excluded.end());
   std::vector<Head> heads;
