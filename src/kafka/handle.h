@@ -1,0 +1,56 @@
+#pragma once
+
+// What this folder's clients share. Nothing outside it sees librdkafka.
+
+#include <librdkafka/rdkafka.h>
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "kafka/access.h"
+
+namespace caravan::kafka {
+
+template <auto Destroy>
+struct Destroyer {
+  void operator()(auto* object) const { Destroy(object); }
+};
+template <typename T, auto Destroy>
+using Owned = std::unique_ptr<T, Destroyer<Destroy>>;
+
+using OwnedError = Owned<rd_kafka_error_t, rd_kafka_error_destroy>;
+using OwnedQueue = Owned<rd_kafka_queue_t, rd_kafka_queue_destroy>;
+using OwnedList = Owned<rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy>;
+
+/// The longest that a call blocks before it looks for cancellation.
+inline constexpr int kSliceMs = 100;
+
+/// One client of the library. It prints nothing.
+class Handle {
+ public:
+  /// The user's properties override `defaults`, and `required` override those.
+  Handle(rd_kafka_type_t type, const Access& access, const Properties& defaults,
+         const Properties& required);
+
+  [[nodiscard]] rd_kafka_t* get() const { return client_.get(); }
+
+  /// "cannot <doing> at <brokers>: <reason>", with what a connection last failed of.
+  [[nodiscard]] std::string Explain(std::string_view doing, std::string_view reason) const;
+  /// Throws that, as an Outage if `code` is of a kind that passes.
+  [[noreturn]] void Throw(std::string_view doing, rd_kafka_resp_err_t code,
+                          const char* reason = nullptr) const;
+
+ private:
+  [[nodiscard]] std::string WithoutSecrets(std::string text) const;
+
+  Access access_;
+  mutable std::mutex mutex_;
+  std::string last_failure_;
+  Owned<rd_kafka_t, rd_kafka_destroy> client_;
+};
+
+bool Passes(rd_kafka_resp_err_t code);
+
+}  // namespace caravan::kafka
