@@ -36,6 +36,7 @@ class Store {
   [[nodiscard]] std::string label() const { return folder_->label(); }
   [[nodiscard]] storage::Folder& folder() const { return *folder_; }
   [[nodiscard]] Log& log() const { return *log_; }
+  [[nodiscard]] Blobs& blobs() const { return *blobs_; }
 
   /// As of Open(), the last Refresh(), or the last commit through this object.
   [[nodiscard]] const State& state() const;

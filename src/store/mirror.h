@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "store/commit.h"
+#include "core/job.h"
+
+namespace caravan::store {
+
+struct Mirrored {
+  Version version = 0;  // That both sites now have.
+  int64_t versions = 0;
+  int64_t files = 0;
+  int64_t bytes = 0;
+  int64_t rows = 0;
+};
+
+/// Brings the store at `to`, which is made if need be, to the latest version of the one at `from`.
+/// At any moment it is whole at some version. Refuses one that has versions of its own.
+Mirrored Mirror(const std::string& from, const std::string& to, bool dry_run, Job& job);
+
+}  // namespace caravan::store
