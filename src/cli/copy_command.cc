@@ -17,7 +17,9 @@ constexpr const char* kExamples = R"(Examples:
   caravan copy postgresql://host/shop shop/ --table 'sales.*' --format csv.gz
   caravan copy orders.csv postgresql://host/shop --into sales.orders --mode merge
   caravan copy postgresql://prod/shop postgresql://test/shop --exclude 'audit.*'
-  caravan copy 'logs/*.parquet' - --where "status >= 500" --format jsonl)";
+  caravan copy 'logs/*.parquet' - --where "status >= 500" --format jsonl
+  caravan copy backups/ orders.parquet --table sales.orders --version 12
+  caravan copy backups/ s3://second-site/backups)";
 
 Mode ParseMode(const std::string& name) {
   const std::map<std::string, Mode> modes = {{"create", Mode::kCreate},
@@ -77,6 +79,10 @@ void Run(copy::CopyRequest& request, const CommonOptions& options, Console& cons
   const Limits limits = Settle(request, options);
   if (request.to == "-" && !request.dry_run) console.LeaveStdoutAlone();
   RunningJob running(limits, console);
+  if (copy::IsMirroring(request, running.job())) {
+    const auto mirrored = store::Mirror(request.from, request.to, request.dry_run, running.job());
+    return PrintMirror(mirrored, request.dry_run, running.Finish(), running.job().notes(), console);
+  }
   try {
     const auto tables = copy::Copy(request, running.job());
     PrintCopy(request, tables, running.Finish(), running.job().notes(), console);
@@ -97,7 +103,7 @@ void AddCopyCommand(CLI::App& app, Console& console) {
       *app.add_subcommand("copy", "Copy tables between databases and files, all or nothing");
   command
       .add_option("FROM", request->from,
-                  "A postgresql:// URL, a file, a glob, a folder, @name or -")
+                  "A postgresql:// URL, a file, a glob, a folder, a store, @name or -")
       ->required();
   command.add_option("TO", request->to, "The same")->required();
   AddRequestOptions(command, *request, *options, console);

@@ -98,4 +98,13 @@ void PrintCopy(const copy::CopyRequest& request, Tables tables, double seconds,
                 Document(tables, seconds, request.dry_run), notes);
 }
 
+void PrintMirror(const store::Mirrored& mirrored, bool dry_run, double seconds,
+                 const std::vector<std::string>& notes, const Console& console) {
+  const std::string what = fmt::format("{} with {} ({})", Count(mirrored.versions, "version"), Count(mirrored.files, "file"), Bytes(mirrored.bytes));
+  console.Print(dry_run ? fmt::format("A dry run: nothing was written.\nWould copy {}\n", what)
+                        : fmt::format("Copied {} in {}\n  both sites are at version {}\n", what, Duration(seconds), mirrored.version),
+                {{"version", mirrored.version}, {"versions", mirrored.versions}, {"files", mirrored.files}, {"bytes", mirrored.bytes},
+                 {"rows", mirrored.rows}, {"seconds", seconds}, {"route", "store"}, {"dry_run", dry_run}}, notes);
+}
+
 }  // namespace caravan::cli

@@ -53,6 +53,7 @@ void AddRequestOptions(CLI::App& command, copy::Request& request, CommonOptions&
                        Console& console) {
   AddRowOptions(command, request);
   AddFileOptions(command, request);
+  AddMomentOptions(command, request.moment);
   AddAccessOptions(command, request.access);
   common.AddLimits(command);
   common.AddTo(command, console);

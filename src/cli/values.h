@@ -9,6 +9,7 @@
 
 #include "cli/commands.h"
 #include "core/clock.h"
+#include "store/moment.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming): the library's name.
 class Option;
@@ -33,6 +34,9 @@ void AddList(CLI::App& command, const std::string& name, std::vector<std::string
 /// Column names with commas between them.
 void AddNames(CLI::App& command, const std::string& name, std::vector<std::string>& names,
               const std::string& help);
+
+/// --version and --at.
+void AddMomentOptions(CLI::App& command, store::Moment& moment);
 
 /// Ends the command's help with `examples`, line for line.
 void SetExamples(CLI::App& command, const std::string& examples);

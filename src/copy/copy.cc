@@ -8,6 +8,7 @@
 #include "copy/casts.h"
 #include "copy/on_segments.h"
 #include "copy/rejects.h"
+#include "copy/stored_tables.h"
 #include "core/error.h"
 #include "core/pump.h"
 #include "pg/url.h"
@@ -66,7 +67,12 @@ class Copier {
         casts_(request_.casts, pg::IsDatabaseUrl(request_.to)) {
     if (request_.on_segments) on_segments_.emplace(request_, job_);
     if (pg::IsDatabaseUrl(request_.to)) to_ = Warehouse::Open(request_.to, request_.access, job_);
-    pg::IsDatabaseUrl(request_.from) ? OpenTables() : OpenFiles();
+    if (pg::IsDatabaseUrl(request_.from)) {
+      OpenTables();
+    } else {
+      IsStore(request_.from, job_) ? OpenStore() : OpenFiles();
+    }
+    if (request_.moment && !store_) throw Error(ErrorKind::kUsage, "--version and --at are for reading a store");
     casts_.RequireAllUsed();
     OpenSinks();
     if (!request_.rejects.empty()) rejects_.emplace(request_.rejects, request_.max_rejects, job_);
@@ -94,6 +100,18 @@ class Copier {
     }
   }
 
+  void OpenStore() {
+    if (on_segments_) throw Error(ErrorKind::kUsage, "--on-segments cannot read a store");
+    store_.emplace(request_.from, request_.moment, job_);
+    for (const store::Head& head : store_->Choose(request_.choice)) {
+      Add(store_->Open(head, request_.selection), request_.selection.query.empty() ? head.name : TableName());
+    }
+    if (transfers_.empty()) throw Error(fmt::format("{} has no tables to copy", request_.from));
+    if (transfers_.size() > 1 && !request_.selection.query.empty()) {
+      throw Error(ErrorKind::kUsage, "--query reads one table of a store, as t", "choose it with --table");
+    }
+  }
+
   void OpenFiles() {
     for (const files::FileSet& set : request_.FindFiles()) {
       if (on_segments_) on_segments_->AddFiles(set);
@@ -113,7 +131,7 @@ class Copier {
     Table& target = targets_.emplace_back(source->table());
     target.name = request_.TargetName(name);
     target.weight =
-        from_ ? source->weight() : std::max(target.weight, LikelyTableBytes(source->weight()));
+        from_ || store_ ? source->weight() : std::max(target.weight, LikelyTableBytes(source->weight()));
     if (to_ && target.name.name.empty()) {
       throw Error(ErrorKind::kUsage, "the target table has no name", "give it one with --into");
     }
@@ -187,6 +205,7 @@ class Copier {
   Casts casts_;
   std::optional<RejectsFile> rejects_;
   std::optional<OnSegments> on_segments_;
+  std::optional<StoredTables> store_;
   std::unique_ptr<Warehouse> from_;
   std::unique_ptr<Warehouse> to_;
   std::unique_ptr<Destination> destination_;
@@ -195,6 +214,18 @@ class Copier {
 };
 
 }  // namespace
+
+bool IsMirroring(const CopyRequest& request, Job& job) {
+  if (pg::IsDatabaseUrl(request.to) || request.to == "-" || !IsStore(request.from, job)) return false;
+  const Selection& rows = request.selection;
+  const files::WriteOptions& write = request.write;
+  const bool takes_all = request.choice.tables.empty() && request.choice.excluded.empty() && !request.moment &&
+      rows.columns.empty() && rows.where.empty() && rows.query.empty() && request.casts.empty() &&
+      !request.format && write.partition_by.empty() && write.compression.empty() && write.file_size == 0;
+  if (!IsStore(request.to, job)) return takes_all && !files::FileKind::OfPath(request.to);
+  if (takes_all) return true;
+  throw Error(ErrorKind::kUsage, "a store is copied to another whole, with every table and version");
+}
 
 std::vector<CopiedTable> Copy(CopyRequest request, Job& job) {
   RequireSense(request);

@@ -29,6 +29,10 @@ struct CopiedTable {
   Staged staged;
 };
 
+/// Whether it asks for a second site of a store, which is store::Mirror()'s job, rather than for
+/// its tables as files.
+bool IsMirroring(const CopyRequest& request, Job& job);
+
 /// Copies the tables, and publishes all or none.
 std::vector<CopiedTable> Copy(CopyRequest request, Job& job);
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "files/read/open.h"
+#include "store/moment.h"
 #include "warehouse/warehouse.h"
 
 namespace caravan::copy {
@@ -23,6 +24,7 @@ struct Request {
   files::CsvOptions csv;
   std::optional<char> decimal_mark;
   warehouse::Access access;
+  store::Moment moment;  // Of a place that is a store.
 
   /// Whether the user asked for a set of tables, even if it turns out to have one.
   [[nodiscard]] bool names_many_tables() const;

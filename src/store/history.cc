@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "store/log.h"
+#include "store/moment.h"
 
 namespace caravan::store {
 

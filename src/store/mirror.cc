@@ -96,7 +96,7 @@ class Mirrorer {
     done_.files += std::ssize(files);
     if (dry_run_) return;
     RunSideBySide(files.size(), job_, [&](size_t i) {
-      if (!IsThere(files[i])) Copy(files[i]);
+      if (to_->folder().Size(files[i].path) != files[i].bytes) Copy(files[i]);
       job_.progress().done += files[i].bytes;
       job_.progress().rows += files[i].rows;
     });
@@ -109,18 +109,8 @@ class Mirrorer {
     to_->folder().Flush();
   }
 
-  /// From a run that was stopped. A remote file appears only whole.
-  [[nodiscard]] bool IsThere(const File& file) const {
-    try {
-      return to_->folder().Size(file.path) == file.bytes && (to_->folder().is_remote() || FetchChecked(to_->folder(), file));
-    } catch (const Damage&) {
-      return false;
-    }
-  }
-
   void Copy(const File& file) {
     const auto input = FetchChecked(from_.folder(), file);
-    // Another copy may be at the same file, and nothing must cut it short once that has committed.
     const auto output = to_->folder().Write(file.path);
     for (int64_t at = 0; at < file.bytes; at += kBatchBytes) {
       const auto bytes = Unwrap(input->ReadAt(at, std::min(kBatchBytes, file.bytes - at)), file.path);

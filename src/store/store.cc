@@ -23,7 +23,8 @@ std::optional<Identity> ReadIdentity(storage::Folder& folder) {
 }  // namespace
 
 bool Store::IsOne(const std::string& place, Job& job) {
-  return storage::Folder::Open(place, job.stop_token())->Size(kIdentityFile).has_value();
+  const auto folder = storage::Folder::Open(place, job.stop_token());
+  return folder->Size(kIdentityFile) || folder->Size(Numbered(kLogFolder, 1));
 }
 
 std::unique_ptr<Store> Store::Open(const std::string& place, Job& job) {
