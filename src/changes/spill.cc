@@ -25,8 +25,12 @@ struct Header {
 void Serialise(const Record& record, std::string& out) {
   // A keyless row is its own key.
   const std::string_view row = record.row.data() == record.key.data() ? "" : record.row;
-  const Header header{record.change,     record.level, row.size(), record.key.size(),
-                      static_cast<uint32_t>(record.donor.size()), record.has_absent ? 1U : 0U};
+  const Header header{record.change,
+                      record.level,
+                      row.size(),
+                      record.key.size(),
+                      static_cast<uint32_t>(record.donor.size()),
+                      record.has_absent ? 1U : 0U};
   out.append(reinterpret_cast<const char*>(&header), sizeof header);
   out.append(record.key).append(row).append(record.donor);
 }
@@ -39,8 +43,12 @@ Record Deserialise(std::string_view& bytes) {
   Header header{};
   std::memcpy(&header, take(sizeof header).data(), sizeof header);
   const std::string_view key = take(header.key);
-  return {key,           header.row == 0 ? key : take(header.row), take(header.donor),
-          header.change, header.level, header.has_absent != 0};
+  return {key,
+          header.row == 0 ? key : take(header.row),
+          take(header.donor),
+          header.change,
+          header.level,
+          header.has_absent != 0};
 }
 
 }  // namespace
@@ -88,7 +96,8 @@ void SpillingNet::Write(Bucket& bucket, std::span<const Record> records) {
     bucket.top_level = std::max(bucket.top_level, record.level);
     Serialise(record, bytes);
     if (std::ssize(bytes) < kBatchBytes && &record != &records.back()) continue;
-    storage::WriteAll(file_, {std::make_shared<arrow::Buffer>(bytes)}, "a temporary file", job_.stop_token());
+    storage::WriteAll(file_, {std::make_shared<arrow::Buffer>(bytes)}, "a temporary file",
+                      job_.stop_token());
     bucket.extents.emplace_back(written_, bytes.size());
     written_ += std::ssize(bytes);
     bytes.clear();
@@ -122,10 +131,11 @@ void SpillingNet::Close(ChangeSet& set) {
   if (!buckets_.empty()) Spill();
   set.has_absent = has_absent_;
   set.has_moves = !linked_.empty();
-  if (rules_.mode != ChangeSet::Mode::kUniqueKey) return;
+  set.only_adds = buckets_.empty();
   net_.ForEach(true, [&](const Record& record) {
     set.has_absent |= record.has_absent;
     set.has_moves |= !record.donor.empty();
+    set.only_adds &= !record.has_absent && record.change == static_cast<int64_t>(Action::kInsert);
   });
 }
 
@@ -152,7 +162,8 @@ void SpillingNet::ForEach(const RecordHandler& handle) const {
   if (!linked.empty()) FoldLinked(linked, handle);
 }
 
-void SpillingNet::FoldLinked(const std::vector<std::string>& linked, const RecordHandler& handle) const {
+void SpillingNet::FoldLinked(const std::vector<std::string>& linked,
+                             const RecordHandler& handle) const {
   std::vector<std::vector<Record>> by_spill(spills_ + 1);
   for (std::string_view bytes : linked) {
     const Record record = Deserialise(bytes);

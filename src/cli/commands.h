@@ -13,6 +13,7 @@ void AddVerifyCommand(CLI::App& app, Console& console);
 void AddBackupCommand(CLI::App& app, Console& console);
 void AddRestoreCommand(CLI::App& app, Console& console);
 void AddReplicateCommands(CLI::App& app, Console& console);
+void AddArchiveCommand(CLI::App& app, Console& console);
 /// status, pause and resume.
 void AddTargetCommands(CLI::App& app, Console& console);
 /// versions, rebase and expire.

@@ -58,6 +58,7 @@ int RunProgram(int argc, char** argv) {
     AddBackupCommand(app, console);
     AddRestoreCommand(app, console);
     AddReplicateCommands(app, console);
+    AddArchiveCommand(app, console);
     AddTargetCommands(app, console);
     AddStoreCommands(app, console);
     AddSegmentCommand(app);

@@ -49,6 +49,8 @@ struct ChangeSet {
   /// the row that had the same key before the set, or with `has_moves` the donor's key.
   bool has_absent = false;
   bool has_moves = false;
+  /// Every row is a kInsert, or keyless with a count of 1. May be false even so.
+  bool only_adds = false;
 
   /// The shape of the set's rows: the columns of `table`, all nullable, and then those below.
   [[nodiscard]] Table RowsFor(const Table& table) const;

@@ -33,7 +33,7 @@ void Fields(auto& f, DeleteFilter& v) {
 void Fields(auto& f, Changes& v) {
   f("mode", v.set.mode)("key", v.set.key)("truncate", v.set.truncate);
   f("delete_filter", v.set.delete_filter)("has_absent", v.set.has_absent);
-  f("has_moves", v.set.has_moves)("files", v.files);
+  f("has_moves", v.set.has_moves)("only_adds", v.set.only_adds)("files", v.files);
 }
 void Fields(auto& f, DiffMark& v) { f("column", v.column)("value", v.value)("table", v.table); }
 void Fields(auto& f, Entry& v) {

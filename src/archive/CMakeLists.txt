@@ -1,0 +1,2 @@
+caravan_library(archive PUBLIC caravan_delta caravan_files_read caravan_files_write)
+add_subdirectory(intake)

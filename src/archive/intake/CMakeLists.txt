@@ -1,0 +1,1 @@
+caravan_library(archive_intake PUBLIC caravan_archive caravan_kafka)

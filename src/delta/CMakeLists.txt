@@ -1,0 +1,1 @@
+caravan_library(delta PUBLIC caravan_storage)

@@ -1,0 +1,1 @@
+// Remove this file once the folder has another source.
