@@ -131,6 +131,8 @@ struct Definition {
   std::string classic_partitions;  // Greenplum 6's PARTITION BY clause.
   std::vector<Member> members;
   std::map<std::string, ColumnRules> rules;  // By column.
+  /// Generated columns whose values the rows lack, and which a target computes if it can.
+  std::vector<Column> computed;
   std::vector<std::string> primary_key;
   std::vector<Constraint> constraints;
   std::vector<Policy> policies;

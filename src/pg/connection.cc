@@ -65,6 +65,7 @@ pg_conn* Connect(const Address& address) {
   add("dbname", address.url.c_str());
   add("host", address.host.c_str());
   add("port", address.port.c_str());
+  if (address.replication) add("replication", "database");
   add("client_encoding", "UTF8");
   add(nullptr, nullptr);
   return PQconnectdbParams(keywords.data(), values.data(), 1);
@@ -284,7 +285,8 @@ Result Connection::Collect() {
     Result next(PQgetResult(handle_.get()));
     if (next.get() == nullptr) break;
     const ExecStatusType status = PQresultStatus(next.get());
-    if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT) return next;
+    if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH)
+      return next;
     if (status == PGRES_FATAL_ERROR && !failure) failure.emplace(next.get());
     last = std::move(next);
   }

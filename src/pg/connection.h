@@ -21,6 +21,7 @@ struct Address {
   std::string host;
   std::string port;
   int connect_seconds = 15;  // Unless the URL or the environment says otherwise.
+  bool replication = false;  // The session then takes replication commands, and no Query().
 };
 
 /// One session, with every setting pinned that changes how values are spelled. Use from one thread
@@ -66,6 +67,8 @@ class Connection {
   [[nodiscard]] int socket() const;
 
  private:
+  friend class LogStream;
+
   struct Close {
     void operator()(pg_conn* connection) const noexcept;
   };

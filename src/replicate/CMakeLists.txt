@@ -1,1 +1,2 @@
 caravan_library(replicate PUBLIC caravan_follow caravan_kafka)
+add_subdirectory(postgres)

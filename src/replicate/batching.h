@@ -14,4 +14,16 @@ struct Batching {
   int64_t max_chain = 100;
 };
 
+struct Totals {
+  int64_t copied = 0;   // Rows of snapshots.
+  int64_t changes = 0;  // As the source made them, before they were folded.
+  int64_t batches = 0;
+
+  void operator+=(const Totals& more) {
+    copied += more.copied;
+    changes += more.changes;
+    batches += more.batches;
+  }
+};
+
 }  // namespace caravan::replicate

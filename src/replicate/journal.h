@@ -1,9 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -21,6 +21,7 @@ namespace caravan::replicate {
 
 class BatchWriter;
 class Journal;
+struct Round;
 
 /// One table of a Journal, which owns it. Nothing done to it is stored before the next Commit().
 class Track {
@@ -58,7 +59,10 @@ class Track {
       : journal_(journal), id_(std::move(id)), table_(std::move(table)) {}
 
   changes::Fold& fold();
-  void FinishFold();
+  [[nodiscard]] bool has_changes() const { return !steps_.empty() || (fold_ && !fold_->empty()); }
+  [[nodiscard]] bool has_pending() const;
+  void ForgetChanges();
+  void Edit();
 
   Journal& journal_;
   std::string id_;
@@ -66,7 +70,7 @@ class Track {
   ChangeSet kind_;
   std::string note_;
   std::optional<Base> base_;
-  std::vector<changes::Step> steps_;  // What came before `fold_`, under another key.
+  std::vector<changes::Step> steps_;  // What came before `fold_`, under another definition.
   std::unique_ptr<changes::Fold> fold_;
   int64_t bytes_ = 0;  // Of the changes that wait.
   bool is_stored_ = false;
@@ -75,8 +79,8 @@ class Track {
   End end_ = End::kNone;
 };
 
-/// Writes one stream into a store, which must exist: folds its changes under one memory budget,
-/// writes each batch while the next is read, and rebases long chains. Use it from one thread.
+/// Writes one stream into a store, which must exist: folds its changes under one memory budget, and
+/// writes each batch while the next is read. Use it from one thread.
 /// After an error it is good for nothing more, and the store has whole commits only.
 class Journal {
  public:
@@ -109,6 +113,10 @@ class Journal {
   [[nodiscard]] bool has_pending() const;
   /// Whether the batch has reached its rows or bytes, or has changes that are `every` old. Cheap.
   [[nodiscard]] bool is_due() const;
+  /// The bytes of all changes that wait, in memory or on disk.
+  [[nodiscard]] int64_t backlog() const { return backlog_; }
+  /// What has been made durable.
+  [[nodiscard]] Totals totals() const;
 
   /// Ends the batch, at the end of a source transaction, and returns once the one before it is
   /// durable. `durable` is called from another thread when this one is. `whole` says that all the
@@ -128,6 +136,7 @@ class Journal {
 
   void Count(Track& track, int64_t bytes);
   void KeepToBudget();
+  void Collect(Track& track, Round& filled, Round& changed, Round& dropped);
 
   std::string stream_;
   Batching batching_;
@@ -136,7 +145,10 @@ class Journal {
   std::string position_;
   bool is_whole_ = true;
   std::vector<std::unique_ptr<Track>> tracks_;
-  std::vector<std::pair<TableName, std::string>> former_;  // The ids of those that have left.
+  std::map<TableName, std::string> former_;  // The ids of those that have left.
+  std::string committed_;                    // The position of the latest Commit().
+  int64_t budget_;                           // For the folds of one batch.
+  int64_t backlog_ = 0;
   int64_t rows_ = 0;
   int64_t bytes_ = 0;
   int64_t unweighed_ = 0;  // Bytes added since the budget was last looked at.
