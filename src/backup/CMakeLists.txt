@@ -1,1 +1,1 @@
-caravan_library(backup PUBLIC caravan_copy)
+caravan_library(backup PUBLIC caravan_copy PRIVATE caravan_changes caravan_pg caravan_storage)

@@ -25,8 +25,13 @@ void Run(const SegmentOptions& options) {
     std::_Exit(kFailed);
   };
   try {
-    options.verb == "write" ? copy::WriteOnSegment(options.job, options.segment)
-                            : copy::ReadOnSegment(options.job, options.segment, options.segments);
+    if (options.verb == "write") {
+      copy::WriteOnSegment(options.job, options.segment);
+    } else if (options.verb == "store") {
+      copy::StoreOnSegment(options.job, options.segment);
+    } else {
+      copy::ReadOnSegment(options.job, options.segment, options.segments);
+    }
   } catch (const Error& error) {
     fail(error);
   } catch (const std::exception& error) {
@@ -40,7 +45,9 @@ void AddSegmentCommand(CLI::App& app) {
   const auto options = std::make_shared<SegmentOptions>();
   CLI::App& command = *app.add_subcommand("segment", "What a segment runs for --on-segments");
   command.group("");
-  command.add_option("VERB", options->verb)->required()->check(CLI::IsMember({"write", "read"}));
+  command.add_option("VERB", options->verb)
+      ->required()
+      ->check(CLI::IsMember({"write", "store", "read"}));
   command.add_option("JOB", options->job)->required();
   command.add_option("SEGMENT", options->segment)->required();
   command.add_option("SEGMENTS", options->segments)->required()->check(CLI::Range(1, 100000));

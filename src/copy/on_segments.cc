@@ -6,7 +6,6 @@
 #include <parquet/metadata.h>
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 
 #include "copy/segment_jobs.h"
@@ -20,40 +19,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Linux takes 128 KiB in one argument, and the server adds its statement and more to the command.
-constexpr size_t kLongestWord = 100 << 10;
-constexpr std::string_view kNoProgram = "caravan-is-missing";
-constexpr const char* kLeaveItOut = "leave it out, and the rows pass through this machine";
-
-[[noreturn]] void Refuse(std::string_view what) {
-  throw Error(ErrorKind::kUsage, fmt::format("--on-segments {}", what), kLeaveItOut);
-}
-
 void RequirePossible(const CopyRequest& request) {
   const bool loads = pg::IsDatabaseUrl(request.to);
-  if (loads == pg::IsDatabaseUrl(request.from)) Refuse("copies between Greenplum and files");
-  if (!request.access.route.empty()) Refuse("is a route of its own, and takes no --route");
-  if (!request.rejects.empty()) Refuse("cannot set rows aside with --rejects");
-  if (!request.write.partition_by.empty()) Refuse("cannot --partition-by");
+  if (loads == pg::IsDatabaseUrl(request.from))
+    SegmentRunner::Refuse("copies between Greenplum and files");
+  if (!request.access.route.empty())
+    SegmentRunner::Refuse("is a route of its own, and takes no --route");
+  if (!request.rejects.empty()) SegmentRunner::Refuse("cannot set rows aside with --rejects");
+  if (!request.write.partition_by.empty()) SegmentRunner::Refuse("cannot --partition-by");
   if (loads && !(request.selection.where.empty() && request.selection.query.empty())) {
-    Refuse("loads whole files, without --where or --query");
+    SegmentRunner::Refuse("loads whole files, without --where or --query");
   }
   if (loads) return;
   const std::string name = request.to.substr(0, request.to.find_last_not_of('/') + 1);
   const auto kind = request.format ? request.format : files::FileKind::OfPath(name);
-  if (kind && kind->format != files::Format::kParquet) Refuse("writes only Parquet");
-}
-
-/// It goes into a shell's command as it is.
-std::string ChooseProgram(const std::string& given) {
-  std::string program = given.empty() ? fs::read_symlink("/proc/self/exe").string() : given;
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 ||
-           std::string_view("/._+-").find(static_cast<char>(c)) != std::string_view::npos;
-  };
-  if (program.starts_with('/') && std::ranges::all_of(program, is_plain)) return program;
-  throw Error(ErrorKind::kUsage, fmt::format("the segments cannot be given {}", Excerpt(program)),
-              "--segment-program takes an absolute path of letters, digits and / . _ + -");
+  if (kind && kind->format != files::Format::kParquet) SegmentRunner::Refuse("writes only Parquet");
 }
 
 int64_t RowsInFooter(const std::string& path) {
@@ -100,7 +80,7 @@ class OnSegments::FolderSink final : public Sink {
 };
 
 OnSegments::OnSegments(CopyRequest& request, Job& job)
-    : request_(request), job_(job), program_(ChooseProgram(request.segment_program)) {
+    : request_(request), job_(job), runner_(request.segment_program, job) {
   RequirePossible(request);
   request.access.on_segments = this;
   request.write.make_sink = [this](const files::FilePlan& plan, const Table& table) {
@@ -115,15 +95,12 @@ void OnSegments::AddFiles(const files::FileSet& files) {
   Input input{files.path, Fingerprint(listed)};
   for (const files::InputFile& file : listed) {
     if (file.kind.format != files::Format::kParquet || file.entry.shape != storage::Shape::kFile) {
-      Refuse(fmt::format("reads only Parquet files, and {} is not one", file.entry.label()));
+      SegmentRunner::Refuse(
+          fmt::format("reads only Parquet files, and {} is not one", file.entry.label()));
     }
     input.rows += RowsInFooter(file.entry.path);
   }
   inputs_.push_back(std::move(input));
-}
-
-void OnSegments::RequireTaken(const Route& route) {
-  if (route.name != "segments") Refuse("is for Greenplum, which this database is not");
 }
 
 void OnSegments::Move(std::span<Transfer> transfers) {
@@ -141,7 +118,7 @@ void OnSegments::Move(std::span<Transfer> transfers) {
 
 void OnSegments::Export(const Table& rows, const warehouse::Segments& segments) {
   FolderSink& sink = *outputs_.at(current_);
-  WriteJob work{.limits = SegmentLimits(segments),
+  WriteJob work{.limits = runner_.LimitsOfEach(segments),
                 .label = source_->label(),
                 .table = sink.table(),
                 .casts = request_.casts,
@@ -149,7 +126,7 @@ void OnSegments::Export(const Table& rows, const warehouse::Segments& segments) 
                 .file_size = request_.write.file_size};
   work.table.columns = rows.columns;
   storage::DropFolder drop(sink.staging(), Pack(work));
-  const int64_t sent = Run(segments, "write", drop.path());
+  const int64_t sent = runner_.Run(segments, work.label, "write", drop.path());
 
   const std::vector<std::string> paths = drop.Close();
   sink.Adopt(paths);
@@ -157,13 +134,13 @@ void OnSegments::Export(const Table& rows, const warehouse::Segments& segments) 
   if (written == sent && std::ssize(paths) >= segments.count) return;
   throw Error(fmt::format("{} segments sent {} rows of {}, but there are {} in {} files",
                           segments.count, sent, work.label, written, paths.size()),
-              fmt::format("check that {} is Caravan on every host", program_));
+              fmt::format("check that {} is Caravan on every host", runner_.program()));
 }
 
 int64_t OnSegments::Load(const std::vector<Column>& columns, const std::string& hint,
                          const warehouse::Segments& segments) {
   const Input& input = inputs_.at(current_);
-  ReadJob work{.limits = SegmentLimits(segments),
+  ReadJob work{.limits = runner_.LimitsOfEach(segments),
                .folder = input.path.starts_with('/') ? "" : fs::current_path().string(),
                .path = input.path,
                .any_name = request_.from_format().has_value(),
@@ -179,48 +156,13 @@ int64_t OnSegments::Load(const std::vector<Column>& columns, const std::string& 
                                                                  : rows.Require(columns[i].name));
     work.columns[i].comment.clear();
   }
-  const int64_t stored = Run(segments, "read", Pack(work));
+  const int64_t stored = runner_.Run(segments, source_->label(), "read", Pack(work));
   if (stored == input.rows) return stored;
   throw Error(
       fmt::format("{} has {} rows, but the segments stored {}", input.path, input.rows, stored),
       fmt::format("look for a trigger or rule that drops rows, and check that {} is Caravan on "
                   "every host",
-                  program_));
-}
-
-Limits OnSegments::SegmentLimits(const warehouse::Segments& segments) const {
-  const Limits& limits = job_.limits();
-  // A host runs many segments.
-  return {.jobs = 1,
-          .memory = limits.memory / 2,
-          .max_rate = (limits.max_rate + segments.count - 1) / segments.count};
-}
-
-int64_t OnSegments::Run(const warehouse::Segments& segments, std::string_view verb,
-                        std::string_view job) const {
-  const std::string word = ToWord(job);
-  if (word.size() > kLongestWord) {
-    throw Error(fmt::format("{} has too many columns, or too long names, for --on-segments",
-                            source_->label()),
-                kLeaveItOut);
-  }
-  try {
-    // The server's own libraries are not for Caravan.
-    return segments.run(fmt::format(
-        "test -x {0} || {{ echo {1}$? >&2; exit 1; }}; unset LD_LIBRARY_PATH; {0} segment {2} {3}",
-        program_, kNoProgram, verb, word));
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kFailed) throw;
-    const std::string message = error.what();
-    if (const auto own = FindPackedError(message)) throw Error(*own);
-    // The server may quote the command too, where no number follows the word.
-    if (message.find(fmt::format("{}1", kNoProgram)) != std::string::npos) {
-      throw Error(fmt::format("a segment's host has no program {} that the server's user may run",
-                              program_),
-                  "install Caravan there on every host, or name it with --segment-program");
-    }
-    throw Error(message.substr(0, message.find("\nCommand: ")), error.hint());
-  }
+                  runner_.program()));
 }
 
 }  // namespace caravan::copy

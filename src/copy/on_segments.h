@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "copy/copy.h"
+#include "copy/segment_runner.h"
 #include "core/pump.h"
 #include "warehouse/segment_work.h"
 
@@ -20,7 +21,7 @@ class OnSegments final : public warehouse::SegmentWork {
   /// The files that each transfer reads, in their order.
   void AddFiles(const files::FileSet& files);
   /// Throws unless the database took the route.
-  static void RequireTaken(const Route& route);
+  static void RequireTaken(const Route& route) { SegmentRunner::RequireTaken(route); }
 
   /// In place of Pump(): one table after the other, each on all segments.
   void Move(std::span<Transfer> transfers);
@@ -38,13 +39,9 @@ class OnSegments final : public warehouse::SegmentWork {
     int64_t rows = 0;
   };
 
-  [[nodiscard]] Limits SegmentLimits(const warehouse::Segments& segments) const;
-  [[nodiscard]] int64_t Run(const warehouse::Segments& segments, std::string_view verb,
-                            std::string_view job) const;
-
   const CopyRequest& request_;
   Job& job_;
-  std::string program_;
+  SegmentRunner runner_;
   std::vector<Input> inputs_;
   std::vector<FolderSink*> outputs_;
   size_t current_ = 0;  // Of the transfers.

@@ -66,6 +66,20 @@ Json UnpackVersioned(std::string_view bytes) {
 
 std::string Pack(const WriteJob& job) { return PackVersioned(job); }
 std::string Pack(const ReadJob& job) { return PackVersioned(job); }
+std::string Pack(const std::vector<store::File>& files) {
+  Json list = Json::array();
+  for (const store::File& file : files) {
+    list.push_back({file.path, file.bytes, file.rows, file.groups, file.checksum});
+  }
+  return PackVersioned(list);
+}
+
+void Unpack(std::string_view bytes, std::vector<store::File>& files) {
+  for (const Json& file : UnpackVersioned(bytes)) {
+    files.push_back({file.at(0), file.at(1), file.at(2), file.at(3), file.at(4)});
+  }
+}
+
 void Unpack(std::string_view bytes, WriteJob& job) { UnpackVersioned(bytes).get_to(job); }
 void Unpack(std::string_view bytes, ReadJob& job) { UnpackVersioned(bytes).get_to(job); }
 

@@ -12,6 +12,7 @@
 #include "core/job.h"
 #include "core/table.h"
 #include "files/read/listing.h"
+#include "store/commit.h"
 
 namespace caravan::copy {
 
@@ -42,9 +43,14 @@ struct ReadJob {
 
 std::string Pack(const WriteJob& job);
 std::string Pack(const ReadJob& job);
+std::string Pack(const std::vector<store::File>& files);
 /// Throws if another version of Caravan packed it.
 void Unpack(std::string_view bytes, WriteJob& job);
 void Unpack(std::string_view bytes, ReadJob& job);
+void Unpack(std::string_view bytes, std::vector<store::File>& files);
+
+/// Ends the name of the file in which a segment lists the store files that it wrote.
+inline constexpr std::string_view kListEnding = ".list";
 
 /// Any bytes as one word that means nothing to a shell or to SQL, and back.
 std::string ToWord(std::string_view bytes);

@@ -3,6 +3,7 @@
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -17,6 +18,7 @@
 #include "pg/copy_format.h"
 #include "storage/drop_folder.h"
 #include "storage/input.h"
+#include "store/data_files.h"
 
 namespace caravan::copy {
 namespace {
@@ -150,6 +152,12 @@ auto Reaching(int segment, Look look) {
   }
 }
 
+WriteJob FetchJob(const std::string& folder, int segment) {
+  WriteJob work;
+  Unpack(Reaching(segment, [&] { return storage::ReadInstructions(folder); }), work);
+  return work;
+}
+
 void Move(std::shared_ptr<Source> source, std::unique_ptr<Sink> sink, Job& job) {
   Transfer transfer{std::move(source), std::move(sink)};
   Pump({&transfer, 1}, job);
@@ -159,8 +167,7 @@ void Move(std::shared_ptr<Source> source, std::unique_ptr<Sink> sink, Job& job) 
 
 void WriteOnSegment(const std::string& word, int segment) {
   const std::string folder = FromWord(word);
-  WriteJob work;
-  Unpack(Reaching(segment, [&] { return storage::ReadInstructions(folder); }), work);
+  const WriteJob work = FetchJob(folder, segment);
   Job job(work.limits);
   std::shared_ptr<Source> source = Casts(work.casts, /*into_database=*/false)
                                        .Apply(std::make_unique<InputSource>(work, job), job);
@@ -176,6 +183,23 @@ void WriteOnSegment(const std::string& word, int segment) {
       .name = [segment](int number) { return fmt::format("{:06}-{:06}", segment, number); },
       .file_size = work.file_size};
   Move(source, files::MakeFileSink(std::move(plan), source->table().columns, job), job);
+}
+
+void StoreOnSegment(const std::string& word, int segment) {
+  const std::string path = FromWord(word);
+  const WriteJob work = FetchJob(path, segment);
+  Job job(work.limits);
+  umask(S_IWGRP | S_IWOTH);  // The server's own would keep the files from the backup's user.
+  const auto folder = storage::OpenDiskFolder(path);
+  std::vector<store::File> files;
+  const auto new_path = [segment, number = 0]() mutable {
+    return fmt::format("{:06}-{:06}", segment, number++);
+  };
+  Move(std::make_unique<InputSource>(work, job),
+       store::OpenFileSink(*folder, new_path, work.table, files, job), job);
+  const auto list = storage::DropInto(path)->Create(fmt::format("{:06}{}", segment, kListEnding));
+  list->Write({arrow::Buffer::FromString(Pack(files))});
+  list->Close();
 }
 
 void ReadOnSegment(const std::string& word, int segment, int segments) {

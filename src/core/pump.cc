@@ -3,41 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 #include <thread>
 #include <vector>
 
 #include "core/error.h"
+#include "core/throttle.h"
 
 namespace caravan {
 namespace {
 
 constexpr int64_t kSmallTableBytes = 4 << 20;
-
-/// Holds all threads together to Limits::max_rate.
-class Throttle {
- public:
-  explicit Throttle(Job& job) : job_(job) {}
-
-  void Admit(int64_t bytes) {
-    const auto rate = static_cast<double>(job_.limits().max_rate);
-    if (rate == 0) return;
-    const std::chrono::duration<double> cost(static_cast<double>(bytes) / rate);
-    std::unique_lock lock(mutex_);
-    // A pause earns at most a moment's credit, so that no burst follows it.
-    due_ = std::max(due_, Clock::now() - std::chrono::milliseconds(100)) +
-           std::chrono::duration_cast<Clock::duration>(cost);
-    const auto rest = due_ - Clock::now();
-    lock.unlock();
-    job_.Sleep(rest);
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Job& job_;
-  std::mutex mutex_;
-  Clock::time_point due_ = Clock::now();
-};
 
 /// The threads at work on one transfer. The first to come starts it and the last to go ends it.
 class Crew {
@@ -47,6 +22,23 @@ class Crew {
 
   void Work(Transfer& transfer, Job& job, Throttle& throttle) {
     if (!Join(transfer)) return;
+    Tolerating(transfer, [&] { Move(transfer, job, throttle); });
+    if (--members_ == 0 && !failed_) Tolerating(transfer, [&] { End(transfer); });
+  }
+
+ private:
+  void Tolerating(Transfer& transfer, const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const Unreadable& error) {
+      if (!transfer.may_fail) throw;
+      if (!failed_.exchange(true)) transfer.failure = error;
+      const std::scoped_lock lock(mutex_);
+      exhausted_ = true;
+    }
+  }
+
+  void Move(Transfer& transfer, Job& job, Throttle& throttle) {
     std::unique_ptr<Writer> writer;
     int64_t number = 0;
     while (const auto slice = Next(*transfer.source, job, number)) {
@@ -69,11 +61,8 @@ class Crew {
       job.progress().done += uncounted;
     }
     if (writer) writer->Close();
-    writer.reset();
-    if (--members_ == 0) End(transfer);
   }
 
- private:
   bool Join(Transfer& transfer) {
     const std::scoped_lock lock(mutex_);
     if (exhausted_) return false;
@@ -93,8 +82,7 @@ class Crew {
     return slice;
   }
 
-  /// Keeps other threads away from a source or sink that has failed. The thread that throws stays
-  /// a member, so the transfer is never ended.
+  /// Keeps other threads away from a source or sink that has failed.
   void Guarded(const std::function<void()>& step) {
     exhausted_ = true;
     step();
@@ -116,6 +104,7 @@ class Crew {
   bool exhausted_ = false;
   int64_t slices_ = 0;
   std::atomic<bool> claimed_ = false;
+  std::atomic<bool> failed_ = false;
   std::atomic<int> members_ = 0;
   std::atomic<int64_t> rows_ = 0;
 };

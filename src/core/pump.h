@@ -3,19 +3,30 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
+#include "core/error.h"
 #include "core/job.h"
 #include "core/sink.h"
 #include "core/source.h"
 
 namespace caravan {
 
+/// One source cannot be read, but the others of its job still can.
+class Unreadable : public Error {
+ public:
+  using Error::Error;
+};
+
 /// One table on its way.
 struct Transfer {
   std::shared_ptr<Source> source;
   std::unique_ptr<Sink> sink;
   Staged staged;  // Set by Pump(); `rejected` then includes the source's.
+  /// If so, Unreadable ends just this transfer: its sink is never finished, and `failure` says why.
+  bool may_fail = false;
+  std::optional<Error> failure;
 };
 
 /// Moves every row of each source into its sink on Limits::jobs threads, and checks that rows read

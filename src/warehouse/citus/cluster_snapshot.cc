@@ -7,6 +7,8 @@
 #include <ranges>
 #include <set>
 
+#include "core/pump.h"
+
 namespace caravan::citus {
 
 using namespace std::chrono_literals;
@@ -61,8 +63,8 @@ void WriterPause::RequireUnmoved(const TableName& table) {
   for (const auto& [name, shards] : ReadShards(session_, {&table, 1})) {
     const auto before = shards_.find(name);
     if (before == shards_.end() || before->second != shards) {
-      throw Error(fmt::format("a shard of {} was moved while it was read", name.label()),
-                  "run the copy again");
+      throw Unreadable(fmt::format("a shard of {} was moved while it was read", name.label()),
+                       "run the command again");
     }
   }
 }
@@ -102,6 +104,11 @@ void ClusterSnapshot::OpenWorkers(const Workers& workers, const Options& options
   for (const auto& [node, shards] : relations) {
     on_workers_[node] = std::make_shared<Snapshot>(workers.Connect(node), shards, options, job);
   }
+}
+
+void ClusterSnapshot::AllowFailures() {
+  Snapshot::AllowFailures();
+  for (const auto& worker : std::views::values(on_workers_)) worker->AllowFailures();
 }
 
 void ClusterSnapshot::Confirm(const Table& table) {

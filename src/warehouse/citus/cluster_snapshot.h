@@ -41,6 +41,7 @@ class ClusterSnapshot final : public postgres::Snapshot {
                   std::span<const postgres::Relation> relations, const Options& options,
                   const Workers* workers, Job& job);
 
+  void AllowFailures() override;
   /// The coordinator would look for a moved shard where this snapshot has none of its rows.
   void Confirm(const Table& table) override;
 

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "warehouse/greenplum/classic_partitions.h"
+#include "warehouse/greenplum/proofs.h"
 
 namespace caravan::greenplum {
 namespace {
@@ -138,6 +139,7 @@ void AdaptDialect(const Cluster& cluster, postgres::Dialect& dialect) {
     dialect.is_stored = "relstorage <> 'x'";
   }
   dialect.read_sizes = ReadSizes;
+  dialect.read_proofs = ReadProofs;
   dialect.read_layouts = [cluster](pg::Connection& session, std::span<postgres::Draft> drafts) {
     ReadLayouts(cluster, session, drafts);
   };

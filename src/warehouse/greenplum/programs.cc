@@ -28,9 +28,11 @@ class ProgramSource final : public postgres::ScanSource {
     const std::string sql =
         fmt::format("COPY {} TO {}", OnSegmentSubject(scan()),
                     OnSegmentSql(fmt::format("{} <SEGID> {}", command, segments_)));
+    pg::Pool::Lease reader = Reader(scan(), scan().parts.front());
     try {
-      return scan().snapshot->Reader(scan().parts.front().from)->Query(sql).affected();
+      return reader->Query(sql).affected();
     } catch (const pg::ServerError& error) {
+      scan().snapshot->Mend(reader, error);
       ThrowUnreadable(error);
     }
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <mutex>
 
 #include "warehouse/greenplum/routes.h"
 #include "warehouse/greenplum/statements.h"
@@ -28,7 +29,13 @@ class SegmentSource final : public postgres::ScanSource {
   }
 
   int64_t Finish() override {
-    const int64_t sent = statement_->Wait();
+    int64_t sent = 0;
+    try {
+      sent = statement_->Wait();
+    } catch (const pg::ServerError& error) {
+      Fail(error);
+    }
+    to_mend_.reset();
     statement_.reset();
     drain_.reset();
     RequireAllArrived(sent, received_.exchange(0));
@@ -37,7 +44,8 @@ class SegmentSource final : public postgres::ScanSource {
 
  private:
   void Start() {
-    pg::Pool::Lease session = scan().snapshot->Reader(scan().parts.front().from);
+    pg::Pool::Lease session = Reader(scan(), scan().parts.front());
+    if (scan().snapshot->allows_failures()) to_mend_ = session;
     drain_ = std::make_unique<Drain>(endpoint_, job().stop_token());
     statement_ = std::make_unique<Statement>(
         std::move(session), route().name == kGpfdist ? InsertSql() : CopySql(), *drain_);
@@ -67,8 +75,15 @@ class SegmentSource final : public postgres::ScanSource {
     try {
       return statement_->Explaining([this] { return drain_->Receive(); });
     } catch (const pg::ServerError& error) {
-      ThrowUnreadable(error);
+      Fail(error);
     }
+  }
+
+  /// Each thread that is reading comes here once the statement has failed.
+  [[noreturn]] void Fail(const pg::ServerError& error) {
+    const std::scoped_lock lock(mending_);
+    scan().snapshot->Mend(to_mend_, error);
+    ThrowUnreadable(error);
   }
 
   void Read(Block first, const BatchHandler& handle) {
@@ -82,6 +97,8 @@ class SegmentSource final : public postgres::ScanSource {
   }
 
   Endpoint& endpoint_;
+  std::mutex mending_;
+  pg::Pool::Lease to_mend_;
   std::unique_ptr<Drain> drain_;
   std::unique_ptr<Statement> statement_;
   int64_t uncounted_ = 0;

@@ -1,10 +1,11 @@
+#include "warehouse/postgres/choose.h"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
 
-#include "warehouse/postgres/catalog.h"
 #include "warehouse/postgres/hidden.h"
 
 namespace caravan::postgres {
@@ -26,21 +27,22 @@ Relation ToRelation(pg::Row row) {
   return {static_cast<uint32_t>(row.Int(0)), {row.Text(1), row.Text(2)}, row.Bool(3)};
 }
 
-struct Listed {
-  Relation relation;
-  bool is_table = false;
-  uint32_t partition_of = 0;
-};
+constexpr std::string_view kIsNamed = "c.oid = pg_catalog.to_regclass($1)";
 
-std::vector<Listed> ListRelations(pg::Connection& connection, const Dialect& dialect) {
+std::vector<Listed> List(pg::Connection& connection, const Dialect& dialect,
+                         std::string_view condition, const std::string& parameter) {
   const std::string more = fmt::format(
-      "relkind IN ('r', 'p') AND {}, (SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid "
-      "= c.oid AND {})",
-      dialect.is_stored, dialect.is_partition);
+      R"(relkind IN ('r', 'p') AND {},
+         (SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = c.oid AND {}), relkind,
+         CASE WHEN NOT has_schema_privilege(n.oid, 'USAGE') THEN 'the role lacks USAGE on its schema'
+              WHEN NOT has_any_column_privilege(c.oid, 'SELECT') THEN 'the role lacks SELECT on it'
+              WHEN {} THEN 'row security would hide rows from the role' END)",
+      dialect.is_stored, dialect.is_partition,
+      dialect.Since(90500, "row_security_active(c.oid)", "false"));
   std::vector<Listed> listed;
-  for (const auto row :
-       connection.Query(fmt::format(kRelations, more, kIsUsers), {kHiddenPattern})) {
-    listed.push_back({ToRelation(row), row.Bool(4), static_cast<uint32_t>(row.Int(5))});
+  for (const auto row : connection.Query(fmt::format(kRelations, more, condition), {parameter})) {
+    listed.push_back({ToRelation(row), row.Bool(4), static_cast<uint32_t>(row.Int(5)),
+                      row.Text(6)[0], row.Text(7)});
   }
   return listed;
 }
@@ -66,9 +68,18 @@ void AddMatches(const std::string& text, std::span<const Listed> listed,
 
 }  // namespace
 
+std::vector<Listed> ListRelations(pg::Connection& connection, const Dialect& dialect) {
+  return List(connection, dialect, kIsUsers, kHiddenPattern);
+}
+
+std::optional<Listed> FindListed(pg::Connection& connection, const Dialect& dialect,
+                                 const TableName& name) {
+  const std::vector<Listed> found = List(connection, dialect, kIsNamed, name.sql());
+  return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
 std::optional<Relation> FindRelation(pg::Connection& connection, const TableName& name) {
-  const auto found = connection.Query(
-      fmt::format(kRelations, "0", "c.oid = pg_catalog.to_regclass($1)"), {name.sql()});
+  const auto found = connection.Query(fmt::format(kRelations, "0", kIsNamed), {name.sql()});
   return found.empty() ? std::nullopt : std::optional(ToRelation(found[0]));
 }
 

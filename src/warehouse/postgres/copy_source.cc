@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "core/pump.h"
+
 namespace caravan::postgres {
 namespace {
 
@@ -30,15 +32,7 @@ std::vector<std::vector<std::optional<std::string>>> ScanSource::Ask(const std::
       scan_.snapshot->Reader(scan_.table.name.sql())
           ->Query(fmt::format("{} ({}) t {}", before, scan_.SelectSql(), after));
   scan_.snapshot->Confirm(scan_.table);
-  const int columns = static_cast<int>(result.fields().size());
-  std::vector<std::vector<std::optional<std::string>>> rows;
-  for (const auto row : result) {
-    auto& cells = rows.emplace_back(columns);
-    for (int i = 0; i < columns; ++i) {
-      if (!row.IsNull(i)) cells[i] = row.Text(i);
-    }
-  }
-  return rows;
+  return ToCells(result);
 }
 
 int64_t ScanSource::HandOver(Batch batch, const BatchHandler& handle) const {
@@ -53,10 +47,18 @@ void ScanSource::RequireAllArrived(int64_t sent, int64_t received) const {
       fmt::format("the server sent {} rows of {}, but {} arrived", sent, label(), received));
 }
 
+pg::Pool::Lease ScanSource::Reader(const Scan& piece, const Scan::Part& part) const {
+  try {
+    return piece.snapshot->Reader(part.from);
+  } catch (const pg::ServerError& error) {
+    ThrowUnreadable(error);
+  }
+}
+
 void ScanSource::ThrowUnreadable(const pg::ServerError& error) const {
   const bool has_policy =
       error.state() == "42501" && table().definition && table().definition->has_row_security;
-  throw Error(
+  throw Unreadable(
       fmt::format("cannot read {}: {}", label(), error.what()),
       has_policy ? "--row-security copies just the rows that the role may see" : error.hint());
 }
@@ -83,9 +85,10 @@ std::optional<Slice> CopySource::NextSlice() {
   if (++cursor.range == ranges) cursor = {&piece, cursor.part + 1};
   if (cursor.part < piece.parts.size()) cursors_.push_back(cursor);
   // Sessions go to slices in order, so one that waits for an earlier slice never holds its session.
-  return Slice{part.bytes / ranges,
-               [this, reader = piece.snapshot->Reader(part.from), subject = std::move(subject)](
-                   const BatchHandler& handle) { Read(*reader, subject, handle); }};
+  return Slice{
+      part.bytes / ranges,
+      [this, &piece, reader = Reader(piece, part), subject = std::move(subject)](
+          const BatchHandler& handle) mutable { Read(*piece.snapshot, reader, subject, handle); }};
 }
 
 int64_t CopySource::Finish() {
@@ -102,7 +105,7 @@ int64_t CopySource::CountRanges(const Scan::Part& part) const {
       std::min({rounds * limits.jobs, part.bytes / kSmallestRangeBytes, part.pages}), 1);
 }
 
-void CopySource::Read(pg::Connection& connection, const std::string& subject,
+void CopySource::Read(const Snapshot& snapshot, pg::Pool::Lease& reader, const std::string& subject,
                       const BatchHandler& handle) const {
   std::vector<pg::Type> types = pg::TypesOf(table().columns);
   const pg::CopyFormat format = pg::BestFormat(types);
@@ -114,10 +117,11 @@ void CopySource::Read(pg::Connection& connection, const std::string& subject,
         HandOver(raw ? decoder.Wrap({rows.data(), rows.size()}) : decoder.Decode(rows), handle);
   };
   try {
-    const int64_t sent = connection.CopyOut(
+    const int64_t sent = reader->CopyOut(
         fmt::format("COPY {} TO STDOUT {}", subject, pg::CopyOptions(format)), take);
     RequireAllArrived(sent, received);
   } catch (const pg::ServerError& error) {
+    snapshot.Mend(reader, error);
     ThrowUnreadable(error);
   }
 }

@@ -30,6 +30,9 @@ class ScanSource : public warehouse::TableSource {
   /// Returns how many rows the batch has.
   [[nodiscard]] int64_t HandOver(Batch batch, const BatchHandler& handle) const;
   void RequireAllArrived(int64_t sent, int64_t received) const;
+  /// A session in which to read `part` of `piece`.
+  [[nodiscard]] pg::Pool::Lease Reader(const Scan& piece, const Scan::Part& part) const;
+  /// Call Snapshot::Mend() first.
   [[noreturn]] void ThrowUnreadable(const pg::ServerError& error) const;
 
  private:
@@ -59,7 +62,7 @@ class CopySource final : public ScanSource {
 
   /// Into how many ranges of pages a part is cut.
   [[nodiscard]] int64_t CountRanges(const Scan::Part& part) const;
-  void Read(pg::Connection& connection, const std::string& subject,
+  void Read(const Snapshot& snapshot, pg::Pool::Lease& reader, const std::string& subject,
             const BatchHandler& handle) const;
 
   std::vector<Scan> pieces_;

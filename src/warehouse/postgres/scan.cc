@@ -186,4 +186,16 @@ Scan ScanQuery(const Selection& selection, const Dialect& dialect,
   return scan;
 }
 
+std::vector<std::vector<std::optional<std::string>>> ToCells(const pg::Result& result) {
+  const int columns = static_cast<int>(result.fields().size());
+  std::vector<std::vector<std::optional<std::string>>> rows;
+  for (const auto row : result) {
+    auto& cells = rows.emplace_back(columns);
+    for (int i = 0; i < columns; ++i) {
+      if (!row.IsNull(i)) cells[i] = row.Text(i);
+    }
+  }
+  return rows;
+}
+
 }  // namespace caravan::postgres

@@ -55,4 +55,7 @@ void Measure(Scan& scan);
 Scan ScanQuery(const Selection& selection, const Dialect& dialect,
                std::shared_ptr<Snapshot> snapshot);
 
+/// NULL is nullopt.
+std::vector<std::vector<std::optional<std::string>>> ToCells(const pg::Result& result);
+
 }  // namespace caravan::postgres

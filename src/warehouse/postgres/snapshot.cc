@@ -8,6 +8,8 @@ namespace {
 
 constexpr std::string_view kRepeatable = "ISOLATION LEVEL REPEATABLE READ";
 constexpr std::string_view kLockNotAvailable = "55P03";
+constexpr const char* kSave = "SAVEPOINT reading";
+constexpr const char* kGoBack = "ROLLBACK TO reading";
 
 /// Takes the lock of a SELECT, which LOCK TABLE cannot do for every relation and role.
 std::string TouchSql(std::string_view relation) {
@@ -21,8 +23,8 @@ Snapshot::Snapshot(pg::Connection leader, std::span<const Relation> relations,
     : pool_(
           std::move(leader),
           [this, settings = options.settings](pg::Connection& worker) {
-            worker.Execute(fmt::format("BEGIN {} READ ONLY; SET TRANSACTION SNAPSHOT {}; {}",
-                                       kRepeatable, QuoteLiteral(id_), settings));
+            worker.Execute(fmt::format("BEGIN {} READ ONLY; SET TRANSACTION SNAPSHOT {}; {} {}",
+                                       kRepeatable, QuoteLiteral(id_), settings, kSave));
           },
           job) {
   std::string locks;
@@ -54,16 +56,36 @@ pg::Pool::Lease Snapshot::Reader(const std::string& relation) {
   pg::Pool::Lease reader = pool_.Acquire();
   if (reader.get() == &leader()) return reader;
   try {
-    reader->Execute(
-        fmt::format("SET lock_timeout = 200; {} SET lock_timeout = 0", TouchSql(relation)));
+    // Going back frees the locks on the last table and its indexes, which would fill the server's.
+    reader->Execute(fmt::format("{}; SET lock_timeout = 200; {} SET lock_timeout = 0", kGoBack,
+                                TouchSql(relation)));
     return reader;
   } catch (const pg::ServerError& error) {
-    if (error.state() != kLockNotAvailable) throw;
+    if (error.state() != kLockNotAvailable) {
+      Mend(reader, error);
+      throw;
+    }
   }
   // DDL is queued behind the leader, and a worker behind it would be a deadlock that the server
   // cannot see.
   pool_.UseOnlyFirst();
   return pool_.Acquire();
+}
+
+void Snapshot::AllowFailures() {
+  leader().Execute(kSave);
+  allows_failures_ = true;
+}
+
+void Snapshot::Mend(pg::Pool::Lease& reader, const pg::ServerError& error) const {
+  if (!allows_failures_ || !reader) return;
+  try {
+    reader->Execute(kGoBack);
+  } catch (const Error& lost) {
+    if (lost.kind() == ErrorKind::kCancelled) throw;
+    throw Error(fmt::format("lost a session of the snapshot: {}", error.what()));
+  }
+  reader.reset();
 }
 
 }  // namespace caravan::postgres

@@ -31,10 +31,18 @@ class Snapshot {
   /// A session that can read `relation` without waiting for a lock.
   pg::Pool::Lease Reader(const std::string& relation);
 
+  /// From now on a statement that fails need not end the snapshot. For when no thread is reading.
+  virtual void AllowFailures();
+  [[nodiscard]] bool allows_failures() const { return allows_failures_; }
+  /// After a statement has failed in `reader`: if failures are allowed, makes it fit for the next
+  /// and gives it back. Throws if the session is lost.
+  void Mend(pg::Pool::Lease& reader, const pg::ServerError& error) const;
+
   /// Called after `table` was read. Throws if the snapshot may not have held for it.
   virtual void Confirm(const Table& /*table*/) {}
 
  private:
+  bool allows_failures_ = false;
   std::string id_;
   pg::Pool pool_;
 };
