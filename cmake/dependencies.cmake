@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 find_package(AdbcDriverManager REQUIRED)
 find_package(Arrow REQUIRED)
+find_package(AWSSDK REQUIRED COMPONENTS s3)
 find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(fmt REQUIRED)
@@ -10,6 +11,14 @@ find_package(Parquet REQUIRED)
 find_package(PostgreSQL REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(tomlplusplus REQUIRED)
+
+# MIT Kerberos comes with no CMake package.
+find_library(GSSAPI_LIBRARY gssapi_krb5 REQUIRED)
+find_library(KRB5_LIBRARY krb5 REQUIRED)
+find_path(KRB5_INCLUDE_DIR krb5.h REQUIRED)
+add_library(Kerberos::gssapi INTERFACE IMPORTED)
+target_link_libraries(Kerberos::gssapi INTERFACE ${GSSAPI_LIBRARY} ${KRB5_LIBRARY})
+target_include_directories(Kerberos::gssapi INTERFACE ${KRB5_INCLUDE_DIR})
 
 if(CARAVAN_TESTS)
   enable_testing()

@@ -4,7 +4,7 @@ import socket
 import struct
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -42,16 +42,18 @@ class _Link:
 class Proxy:
     """Listens on `port` and forwards to `target_port`, which may be changed at any time."""
 
-    def __init__(self, target_port: int) -> None:
+    def __init__(self, target_port: int, address: tuple[str, int] = (HOST, 0)) -> None:
         self.target_port = target_port
         self.delay = 0.0  # Seconds before each piece is passed on, either way.
+        self.rewrite: Callable[[bytes], bytes] = bytes  # Applied to each piece of a request.
+        self.received = 0  # Bytes of replies.
         self.connections = 0  # How many were forwarded.
         self.refused = 0
         self._refusing = False
         self._faults: list[Fault] = []
         self._links: set[_Link] = set()
         self._lock = threading.Lock()
-        self._listener = socket.create_server((HOST, 0), backlog=128)
+        self._listener = socket.create_server(address, backlog=128)
         self.port: int = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -153,13 +155,14 @@ class Proxy:
                 self._arm(link, piece)
                 if link.fault and link.fault.action == "hang":
                     continue
-                if not self._pass(link, link.server, piece, "cut"):
+                if not self._pass(link, link.server, self.rewrite(piece), "cut"):
                     break
         link.close()
 
     def _pass_replies(self, link: _Link) -> None:
         with suppress(OSError):
             while piece := link.server.recv(1 << 16):
+                self.received += len(piece)
                 # HTTP's go-ahead for a request's body is no reply yet.
                 if piece.startswith(b"HTTP/1.1 100 "):
                     link.client.sendall(piece)
@@ -169,9 +172,9 @@ class Proxy:
 
 
 @contextmanager
-def proxy_to(port: int) -> Iterator[Proxy]:
-    """A proxy for the server on this loopback port."""
-    proxy = Proxy(port)
+def proxy_to(port: int, address: tuple[str, int] = (HOST, 0)) -> Iterator[Proxy]:
+    """A proxy for the server on this loopback port. By default it listens on any free one."""
+    proxy = Proxy(port, address)
     try:
         yield proxy
     finally:

@@ -7,6 +7,8 @@
 
 #include "cli/places.h"
 #include "cli/values.h"
+#include "core/error.h"
+#include "storage/settings.h"
 
 namespace caravan::cli {
 namespace {
@@ -20,6 +22,30 @@ int DefaultJobs(int64_t memory) {
       std::clamp<int64_t>(std::min<int64_t>(CPU_COUNT(&cores), memory / kBytesEach - 2), 1, kMost));
 }
 
+void AddStorageOptions(CLI::App& command) {
+  storage::Settings& settings = storage::ProcessSettings();
+  command.option_defaults()->group("S3 and HDFS");
+  AddParsed(command, "--storage-timeout", "TIME", "How long to outwait an outage; by default 2m",
+            [&settings](const std::string& text) { settings.timeout = ParseDuration(text); })
+      ->envname("CARAVAN_STORAGE_TIMEOUT");
+  AddParsed(command, "--storage-part-size", "SIZE",
+            "The pieces of an upload; by default 16MiB for S3 and 512MiB for HDFS",
+            [&settings](const std::string& text) {
+              settings.part_bytes = ParseSize(text);
+              if (settings.part_bytes >= 5 << 20 && settings.part_bytes <= int64_t{5} << 30) return;
+              throw Error(ErrorKind::kUsage, "--storage-part-size must be from 5MiB to 5GiB");
+            })
+      ->envname("CARAVAN_STORAGE_PART_SIZE");
+  auto* const keytab =
+      command.add_option("--keytab", settings.keytab, "Log in to HDFS with these Kerberos keys")
+          ->option_text("FILE")
+          ->check(CLI::ExistingFile);
+  command.add_option("--principal", settings.principal, "Whose keys they are")
+      ->option_text("NAME")
+      ->needs(keytab);
+  keytab->needs("--principal");
+}
+
 }  // namespace
 
 void CommonOptions::AddTo(CLI::App& command, Console& console) {
@@ -28,6 +54,8 @@ void CommonOptions::AddTo(CLI::App& command, Console& console) {
       ->type_name("FILE");
   command.add_flag("--json", console.json, "Print the outcome as one JSON document");
   command.add_flag("-q,--quiet", console.quiet, "Print no progress and no summary");
+  AddStorageOptions(command);
+  command.option_defaults()->group("Running");
 }
 
 void CommonOptions::AddLimits(CLI::App& command) {

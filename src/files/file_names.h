@@ -15,6 +15,8 @@ namespace caravan::files {
 inline constexpr size_t kMaxFileNameBytes = 255;
 /// An empty file that marks a folder as holding several tables.
 inline constexpr std::string_view kTablesMarker = "_caravan_tables";
+/// The file that marks a folder as a store, whose files only its log can read or change.
+inline constexpr std::string_view kStoreMarker = "caravan-store.json";
 
 /// A table's entry in such a folder, before any extension.
 std::string TableFileName(const TableName& table);

@@ -10,12 +10,50 @@
 #include "core/names.h"
 #include "storage/folder.h"
 #include "storage/posix.h"
+#include "storage/unfinished.h"
 
 namespace caravan::storage {
 namespace {
 
-/// Files in the making. What a killed process left here can be listed and removed like any file.
-constexpr const char* kUnfinished = "_unfinished";
+/// A file that has a name of no meaning until it is placed, and is removed if it never is.
+class DraftOutput final : public Output {
+ public:
+  DraftOutput(fs::path draft, const fs::path& label, std::function<void(const fs::path&)> place)
+      : draft_(std::move(draft)), place_(std::move(place)) {
+    MakeFolders(draft_.parent_path());
+    Descriptor file = Descriptor::Open(draft_, O_WRONLY | O_CREAT | O_EXCL);
+    if (!file) Fail("create", label);
+    output_ = MakeDiskOutput(std::move(file), label);
+  }
+  ~DraftOutput() override { unlink(draft_.c_str()); }
+
+  void Write(const arrow::BufferVector& buffers) override { output_->Write(buffers); }
+
+  void Close() override {
+    output_->Close();
+    place_(draft_);
+  }
+
+ private:
+  fs::path draft_;
+  std::function<void(const fs::path&)> place_;
+  std::unique_ptr<Output> output_;
+};
+
+/// Calls link() or rename(), and returns its errno or 0.
+int Place(int (*move)(const char*, const char*), const fs::path& draft, const fs::path& path) {
+  // Another thread's Remove() may take the folder away for being empty.
+  for (int tries = 3;; --tries) {
+    MakeFolders(path.parent_path());
+    if (move(draft.c_str(), path.c_str()) == 0) return 0;
+    if (errno != ENOENT || tries == 0) return errno;
+  }
+}
+
+void WriteWhole(Output& output, std::string_view bytes) {
+  output.Write({std::make_shared<arrow::Buffer>(bytes)});
+  output.Close();
+}
 
 class DiskFolder final : public Folder {
  public:
@@ -25,8 +63,10 @@ class DiskFolder final : public Folder {
   [[nodiscard]] bool is_remote() const override { return false; }
 
   std::optional<int64_t> Size(const std::string& name) override {
-    const auto status = Stat(root_ / name);
-    return status ? std::optional(status->st_size) : std::nullopt;
+    const fs::path path = root_ / name;
+    if (struct stat status{}; stat(path.c_str(), &status) == 0) return status.st_size;
+    if (errno != ENOENT && errno != ENOTDIR) Fail("use", path);
+    return std::nullopt;
   }
 
   std::optional<std::string> Read(const std::string& name) override {
@@ -41,7 +81,7 @@ class DiskFolder final : public Folder {
   std::shared_ptr<arrow::io::RandomAccessFile> Fetch(const std::string& name) override {
     const fs::path path = root_ / name;
     const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0 && errno == ENOENT) return nullptr;
+    if (descriptor < 0 && (errno == ENOENT || errno == ENOTDIR)) return nullptr;
     if (descriptor < 0) Fail("read", path);
     return Unwrap(arrow::io::ReadableFile::Open(descriptor), path.string());
   }
@@ -55,9 +95,8 @@ class DiskFolder final : public Folder {
 
   bool Create(const std::string& name, std::string_view bytes) override {
     const fs::path path = root_ / name;
-    const fs::path draft = Draft(path, bytes);
-    const int code = link(draft.c_str(), path.c_str()) == 0 ? 0 : errno;
-    unlink(draft.c_str());
+    int code = 0;
+    WriteWhole(*Start(path, [&](const fs::path& draft) { code = Place(link, draft, path); }), bytes);
     if (code != 0 && code != EEXIST) Fail("create", path, code);
     // Also for another's file, which the caller may now build on.
     AfterPublishing(path, [&] { SyncFolder(path.parent_path()); });
@@ -65,17 +104,17 @@ class DiskFolder final : public Folder {
   }
 
   void Overwrite(const std::string& name, std::string_view bytes) override {
-    const fs::path path = root_ / name;
-    if (rename(Draft(path, bytes).c_str(), path.c_str()) != 0) Fail("write", path);
-    SyncFolder(path.parent_path());
+    WriteWhole(*Write(name), bytes);
+    SyncFolder((root_ / name).parent_path());
   }
 
   std::unique_ptr<Output> Write(const std::string& name) override {
     const fs::path path = root_ / name;
-    auto output = Start(path);
-    const std::scoped_lock lock(mutex_);
-    unsynced_.insert(path.parent_path());
-    return output;
+    return Start(path, [this, path](const fs::path& draft) {
+      if (const int code = Place(rename, draft, path)) Fail("write", path, code);
+      const std::scoped_lock lock(mutex_);
+      unsynced_.insert(path.parent_path());
+    });
   }
 
   void Flush() override {
@@ -93,29 +132,18 @@ class DiskFolder final : public Folder {
   }
 
  private:
-  static std::unique_ptr<Output> Start(const fs::path& path) {
-    // Another thread's Remove() may take the folder away for being empty.
-    for (int tries = 3;; --tries) {
-      MakeFolders(path.parent_path());
-      Descriptor file = Descriptor::Open(path, O_WRONLY | O_CREAT | O_TRUNC);
-      if (file) return MakeDiskOutput(std::move(file), path);
-      if (errno != ENOENT || tries == 0) Fail("create", path);
-    }
+  std::unique_ptr<Output> Start(const fs::path& path, std::function<void(const fs::path&)> place) {
+    if (sweeps_.IsDue()) Sweep();
+    return std::make_unique<DraftOutput>(root_ / kUnfinished / RandomId(), path, std::move(place));
   }
 
-  /// A durable file with `bytes`, to be moved to `path`.
-  [[nodiscard]] fs::path Draft(const fs::path& path, std::string_view bytes) const {
-    MakeFolders(path.parent_path());
-    fs::path draft = root_ / kUnfinished / RandomId();
-    try {
-      const auto output = Start(draft);
-      output->Write({std::make_shared<arrow::Buffer>(bytes)});
-      output->Close();
-    } catch (const Error&) {
-      unlink(draft.c_str());
-      throw;
+  void Sweep() const {
+    std::error_code ignored;  // The next sweep tries again.
+    for (const auto& draft : fs::directory_iterator(root_ / kUnfinished, ignored)) {
+      struct stat status{};
+      if (lstat(draft.path().c_str(), &status) != 0) continue;
+      if (IsAbandoned(Time(std::chrono::seconds(status.st_mtime)))) unlink(draft.path().c_str());
     }
-    return draft;
   }
 
   void Walk(const std::string& prefix, const std::string& after, std::vector<Listed>& listed) {
@@ -124,8 +152,8 @@ class DiskFolder final : public Folder {
     for (; !error && entry != fs::directory_iterator(); entry.increment(error)) {
       const std::string name = prefix + entry->path().filename().string();
       if (std::error_code gone; entry->is_directory(gone)) {
-        // It is the file system's own, and closed to all but root.
-        if (name != "lost+found") Walk(name + '/', after, listed);
+        // The first is the file system's own, and closed to all but root.
+        if (name != "lost+found" && name != kUnfinished) Walk(name + '/', after, listed);
       } else if (const auto size = name > after ? Size(name) : std::nullopt) {
         listed.push_back({name, *size});
       }
@@ -137,6 +165,7 @@ class DiskFolder final : public Folder {
   fs::path root_;
   std::mutex mutex_;
   std::set<fs::path> unsynced_;
+  SweepTimer sweeps_;
 };
 
 }  // namespace

@@ -38,7 +38,7 @@ class Folder {
   /// The file itself or a local copy that has no name; null if it is not there.
   virtual std::shared_ptr<arrow::io::RandomAccessFile> Fetch(const std::string& name) = 0;
   /// Every file at any depth below `prefix`, which is empty or ends in a slash, whose name sorts
-  /// after `after`; in that order.
+  /// after `after`; in that order. Unless `after` is empty, the names must be ASCII.
   virtual std::vector<Listed> List(const std::string& prefix, const std::string& after) = 0;
 
   /// Makes the file appear whole and durable, unless there is one: of several who race, just one
@@ -47,8 +47,8 @@ class Folder {
   virtual bool Create(const std::string& name, std::string_view bytes) = 0;
   /// Readers see the old bytes or the new.
   virtual void Overwrite(const std::string& name, std::string_view bytes) = 0;
-  /// For a file of any size that nobody else writes, or reads before it is closed. It is durable
-  /// once Flush() has followed its Close().
+  /// For a file of any size. It appears whole at Close(), in place of any other of that name, and
+  /// is durable once Flush() has followed.
   virtual std::unique_ptr<Output> Write(const std::string& name) = 0;
   virtual void Flush() = 0;
   /// Does nothing if it is not there.

@@ -9,6 +9,7 @@
 #include "core/error.h"
 #include "core/job.h"
 #include "storage/posix.h"
+#include "storage/remote/places.h"
 
 namespace caravan::storage {
 namespace {
@@ -62,6 +63,7 @@ int64_t ReadPipe(const Descriptor& pipe, char* out, int64_t size, const std::str
 }  // namespace
 
 std::shared_ptr<arrow::io::InputStream> OpenStream(const Entry& file, std::stop_token stop) {
+  if (IsRemote(file.path)) return remote::Locate(file, stop).Stream();
   if (file.shape != Shape::kStream) return OpenSeekable(file);
   // Without O_NONBLOCK, opening a named pipe would wait for its writer, deaf to cancellation.
   const auto pipe = std::make_shared<Descriptor>(
@@ -74,23 +76,30 @@ std::shared_ptr<arrow::io::InputStream> OpenStream(const Entry& file, std::stop_
 }
 
 std::shared_ptr<arrow::io::RandomAccessFile> OpenSeekable(const Entry& file, std::stop_token stop) {
+  if (IsRemote(file.path)) return remote::Locate(file, stop).Open();
   if (file.shape == Shape::kStream) return Spool(*OpenStream(file, std::move(stop)));
   const int descriptor = open(file.path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) Fail("read", file.path);
   return Unwrap(arrow::io::ReadableFile::Open(descriptor), file.path);
 }
 
+std::shared_ptr<arrow::io::RandomAccessFile> Prefetch(
+    std::shared_ptr<arrow::io::RandomAccessFile> file, const std::vector<Extent>& extents) {
+  const Download* const download = Download::Behind(*file);
+  if (download == nullptr) return file;
+  std::vector<arrow::io::ReadRange> ranges;
+  ranges.reserve(extents.size());
+  for (const auto [offset, length] : extents) ranges.push_back({offset, length});
+  return download->Open(std::move(ranges));
+}
+
 std::shared_ptr<arrow::io::RandomAccessFile> Spool(arrow::io::InputStream& stream) {
-  std::string path = fs::temp_directory_path() / "caravan-XXXXXX";
-  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
-  if (descriptor < 0) Fail("create", path);
-  unlink(path.c_str());
+  const Descriptor file = TemporaryFile();
   const std::string context = "cannot keep the input in a temporary file";
-  const auto writer = Unwrap(arrow::io::FileOutputStream::Open(descriptor), context);
   while (true) {
     const auto bytes = Unwrap(stream.Read(kBatchBytes), context);
-    if (bytes->size() == 0) return Unwrap(arrow::io::ReadableFile::Open(dup(descriptor)), context);
-    Check(writer->Write(bytes), context);
+    if (bytes->size() == 0) return Unwrap(arrow::io::ReadableFile::Open(dup(file.number())), context);
+    WriteAll(file, {bytes}, TemporaryLabel());
   }
 }
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <stop_token>
+#include <vector>
 
 #include "storage/storage.h"
 
@@ -17,6 +18,16 @@ std::shared_ptr<arrow::io::InputStream> OpenStream(const Entry& file, std::stop_
 /// A pipe is first copied to a temporary file.
 std::shared_ptr<arrow::io::RandomAccessFile> OpenSeekable(const Entry& file,
                                                           std::stop_token stop = {});
+
+struct Extent {
+  int64_t offset = 0;
+  int64_t length = 0;
+};
+
+/// A view of `file` in which many small reads of these extents are cheap: those of a remote file
+/// are fetched now, into a temporary file. Any other file is returned as it is.
+std::shared_ptr<arrow::io::RandomAccessFile> Prefetch(
+    std::shared_ptr<arrow::io::RandomAccessFile> file, const std::vector<Extent>& extents);
 
 /// The rest of `stream`, in a temporary file that has no name and so cannot be left behind.
 std::shared_ptr<arrow::io::RandomAccessFile> Spool(arrow::io::InputStream& stream);

@@ -72,6 +72,31 @@ void FailAsExisting(const std::string& path) {
   throw Error(fmt::format("{} already exists", path), "use --mode replace to overwrite it");
 }
 
+void FailAsOccupied(const std::string& folder) {
+  throw Error(fmt::format("{} already exists and is not empty", folder),
+              "use --mode replace to overwrite it, or --mode append to add to it");
+}
+
+void FailAsNoFolder(const std::string& path) {
+  throw Error(fmt::format("{} is a file, but this copy makes a folder", path),
+              "remove it, or choose another name");
+}
+
+void RequirePath(std::string_view place) {
+  if (!place.starts_with("kafka://")) return;
+  throw Error(ErrorKind::kUsage, "a kafka:// URL cannot stand for files or a store");
+}
+
+Descriptor TemporaryFile() {
+  std::string path = fs::temp_directory_path() / "caravan-XXXXXX";
+  Descriptor file(mkostemp(path.data(), O_CLOEXEC));
+  if (!file) Fail("create", TemporaryLabel());
+  unlink(path.c_str());
+  return file;
+}
+
+std::string TemporaryLabel() { return "a temporary file in " + fs::temp_directory_path().string(); }
+
 std::optional<struct stat> Stat(const fs::path& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) == 0) return status;

@@ -46,6 +46,15 @@ class Descriptor {
 /// Throws "cannot <verb> <path>: <cause>".
 [[noreturn]] void Fail(std::string_view verb, const fs::path& path, int code = errno);
 [[noreturn]] void FailAsExisting(const std::string& path);
+[[noreturn]] void FailAsOccupied(const std::string& folder);
+[[noreturn]] void FailAsNoFolder(const std::string& path);
+
+/// Refuses a URL that other commands take, which would make a folder called `kafka:`.
+void RequirePath(std::string_view place);
+
+/// A file in TMPDIR that has no name, and so cannot be left behind; and what errors call it.
+Descriptor TemporaryFile();
+std::string TemporaryLabel();
 
 /// Follows symbolic links; nullopt if there is nothing.
 std::optional<struct stat> Stat(const fs::path& path);

@@ -9,6 +9,7 @@
 #include "core/job.h"
 #include "core/names.h"
 #include "storage/posix.h"
+#include "storage/remote/places.h"
 #include "storage/storage.h"
 #include "storage/workspace.h"
 
@@ -53,11 +54,8 @@ class StagedFolder final : public Staging {
         workspace_(NearestFolder(target_)) {
     const Shape shape = Inspect(target_).shape;
     if (shape == Shape::kNothing) return;
-    if (shape != Shape::kFolder) {
-      throw Error(fmt::format("{} is a file, but this copy makes a folder", label_),
-                  "remove it, or choose another name");
-    }
-    if (if_exists_ == IfExists::kRefuse && !List(target_).empty()) FailAsOccupied();
+    if (shape != Shape::kFolder) FailAsNoFolder(label_);
+    if (if_exists_ == IfExists::kRefuse && !List(target_).empty()) FailAsOccupied(label_);
     if (const bool current = target_ == fs::current_path(); current || IsMountPoint(target_)) {
       throw Error(fmt::format("{} is {}, so it cannot be swapped for the finished folder", label_,
                               current ? "the current folder" : "a mount point"),
@@ -88,7 +86,7 @@ class StagedFolder final : public Staging {
     // This succeeds only where there is nothing, or an empty folder.
     if (std::rename(root.c_str(), target_.c_str()) != 0) {
       if (errno != ENOTEMPTY && errno != EEXIST) Fail("create", label_);
-      if (if_exists_ == IfExists::kRefuse) FailAsOccupied();
+      if (if_exists_ == IfExists::kRefuse) FailAsOccupied(label_);
       const Descriptor lock = LockTarget();
       if_exists_ == IfExists::kAdd ? Add(root) : Exchange(root);
     }
@@ -148,11 +146,6 @@ class StagedFolder final : public Staging {
                 "write to a new folder");
   }
 
-  [[noreturn]] void FailAsOccupied() const {
-    throw Error(fmt::format("{} already exists and is not empty", label_),
-                "use --mode replace to overwrite it, or --mode append to add to it");
-  }
-
   std::string label_;
   fs::path target_;
   IfExists if_exists_;
@@ -166,6 +159,7 @@ class StagedFolder final : public Staging {
 
 std::unique_ptr<Staging> StageFolder(const std::string& path, IfExists if_exists,
                                      std::stop_token stop) {
+  if (IsRemote(path)) return remote::StageFolder(path, if_exists, stop);
   return std::make_unique<StagedFolder>(path, if_exists, std::move(stop));
 }
 

@@ -4,11 +4,22 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace caravan::storage {
+
+/// Whether it is an `s3://`, `webhdfs://` or `swebhdfs://` URL. Those work wherever a path does,
+/// and `stop` ends the waits for their servers.
+bool IsRemote(std::string_view path);
+/// Throws Error(kUsage) if such a URL is malformed. Sends nothing.
+void CheckUrl(std::string_view url);
+
+/// A remote folder holds this file while it is not whole.
+inline constexpr std::string_view kPublishingMarker = "_caravan_publishing";
 
 /// What a path leads to, through any symbolic links.
 enum class Shape : std::uint8_t {
@@ -22,21 +33,31 @@ struct Entry {
   std::string path;
   Shape shape = Shape::kNothing;
   int64_t size = 0;  // Of a file.
+  std::string version;  // Of a remote file: reading fails once another has replaced it.
 
   [[nodiscard]] std::string name() const { return path.substr(path.rfind('/') + 1); }
   /// For messages about reading it.
   [[nodiscard]] std::string label() const { return path == "-" ? "standard input" : path; }
 };
 
-Entry Inspect(const std::string& path);
+Entry Inspect(const std::string& path, const std::stop_token& stop = {});
 
-/// What is in a folder, hidden entries aside, with `part-2` before `part-10`. The empty path is
-/// the current folder.
-std::vector<Entry> Children(const std::string& folder);
+/// The nearest folder at or above `path`, which need not exist, that holds a file `name`. The
+/// search ends where this user may not look.
+std::optional<std::string> FindAbove(const std::string& path, std::string_view name,
+                                     const std::stop_token& stop);
+
+struct Contents {
+  std::vector<Entry> entries;       // With `part-2` before `part-10`.
+  std::vector<std::string> hidden;  // The names that start with a dot.
+};
+
+/// The empty path is the current folder.
+Contents Children(const std::string& folder, const std::stop_token& stop = {});
 
 /// Everything below `folder` but staged work, as sorted relative paths. Those of folders end in
 /// `/`.
-std::vector<std::string> List(const std::string& folder);
+std::vector<std::string> List(const std::string& folder, const std::stop_token& stop = {});
 
 /// A file in the making. Use from one thread at a time.
 class Output {
@@ -50,7 +71,7 @@ class Output {
 
 /// Files that readers see all at once or never. Nothing is touched before the first call.
 /// Destroyed unpublished, it removes them; what a killed process left is removed by the next
-/// Staging in the same folder.
+/// Staging in the same folder. Remote storage promises less: see docs/storage.md.
 class Staging {
  public:
   virtual ~Staging() = default;
@@ -76,7 +97,7 @@ enum class IfExists : std::uint8_t {
 };
 
 /// These refuse at once what is bound to fail. Missing parent folders are made by Publish().
-std::unique_ptr<Staging> StageFile(const std::string& path, IfExists if_exists);
+std::unique_ptr<Staging> StageFile(const std::string& path, IfExists if_exists, const std::stop_token& stop = {});
 std::unique_ptr<Staging> StageFolder(const std::string& path, IfExists if_exists,
                                      std::stop_token stop);
 

@@ -8,20 +8,19 @@
 #include "core/source.h"
 #include "files/read/file_reader.h"
 #include "files/read/listing.h"
+#include "files/read/narrowable.h"
 #include "files/read/open.h"
 #include "files/read/text_column.h"
 
 namespace caravan::files {
 
 /// The files of one table, one after the other, with the columns that their folders give.
-class FileSetSource final : public Source {
+class FileSetSource final : public Narrowable {
  public:
   /// Works out the columns. Of the selection it applies nothing: see Narrow().
   FileSetSource(const FileSet& files, ReadOptions options, Job& job);
 
-  /// From now on, gives only these columns (all, if there are none), and leaves out the files and
-  /// row groups that `pruner` rules out. Call it before NextSlice().
-  void Narrow(const std::vector<std::string>& columns, Pruner pruner = nullptr);
+  void Narrow(const std::vector<std::string>& columns, Pruner pruner) override;
 
   [[nodiscard]] const Table& table() const override { return table_; }
   [[nodiscard]] std::string label() const override { return label_; }

@@ -19,7 +19,11 @@ namespace {
 using storage::Entry;
 using storage::Shape;
 
-constexpr const char* kWildcards = "*?[";
+/// npos if there is none. The brackets of a URL's IPv6 address are none.
+size_t FirstWildcard(const std::string& path) {
+  const size_t start = storage::IsRemote(path) ? path.find('/', path.find("//") + 2) : 0;
+  return path.find_first_of("*?[", start);
+}
 
 std::vector<std::string> Steps(std::string_view path) {
   std::vector<std::string> steps;
@@ -31,7 +35,7 @@ std::vector<std::string> Steps(std::string_view path) {
 
 /// The folders of a glob that come before its first wildcard, with the last slash.
 std::string FixedPart(const std::string& glob) {
-  return glob.substr(0, glob.rfind('/', glob.find_first_of(kWildcards)) + 1);
+  return glob.substr(0, glob.rfind('/', FirstWildcard(glob)) + 1);
 }
 
 /// _SUCCESS, _temporary and the like.
@@ -40,16 +44,27 @@ bool IsBookkeeping(const Entry& entry) {
   return name.starts_with('_') && name.find('=') == std::string::npos;
 }
 
-bool Holds(const std::string& folder, std::string_view name) {
-  return storage::Inspect(fmt::format("{}/{}", folder, name)).shape != Shape::kNothing;
+bool Holds(const storage::Contents& folder, std::string_view name) {
+  return std::ranges::count(folder.hidden, name) > 0 ||
+         std::ranges::count(folder.entries, name, &Entry::name) > 0;
+}
+
+[[noreturn]] void FailAsStore(const std::string& folder) {
+  throw Error(fmt::format("{} is a store: only its log tells which files count", folder),
+              "name the store itself, and pick a table with --table");
+}
+
+[[noreturn]] void FailAsUnpublished(const std::string& folder) {
+  throw Error(fmt::format("{} is not whole: a copy is publishing there, or was cut off while it did", folder),
+              "wait for that copy, or run it again");
 }
 
 /// Beside the rows of such a table lie deleted, replaced and uncommitted ones.
-void RequireNoLog(const std::string& folder) {
+void RequireNoLog(const std::string& folder, const storage::Contents& contents) {
   for (const auto& [log, kind] : {std::pair("_delta_log", "a Delta table"),
                                   {".hoodie", "a Hudi table"},
                                   {"_spark_metadata", "the output of a Spark stream"}}) {
-    if (!Holds(folder, log)) continue;
+    if (!Holds(contents, log)) continue;
     throw Error(fmt::format("{} is {}: only its log tells which files count", folder, kind),
                 fmt::format("export it with its own engine; '{}/**/*.parquet' reads every file, "
                             "outdated ones too",
@@ -58,20 +73,24 @@ void RequireNoLog(const std::string& folder) {
 }
 
 /// Adds the files at or below `entry` that match the steps of a glob.
-void Collect(const Entry& entry, std::span<const std::string> steps, std::vector<Entry>& files) {
+void Collect(const Entry& entry, std::span<const std::string> steps, std::vector<Entry>& files,
+ const std::stop_token& stop) {
   if (entry.shape != Shape::kFolder) {
     if (steps.empty() || (steps.size() == 1 && steps[0] == "**")) files.push_back(entry);
     return;
   }
-  if (steps.empty()) RequireNoLog(entry.path);
+  const storage::Contents contents = storage::Children(entry.path, stop);
+  if (Holds(contents, kStoreMarker)) FailAsStore(entry.path.empty() ? "." : entry.path);
+  if (Holds(contents, storage::kPublishingMarker)) FailAsUnpublished(entry.path);
+  if (steps.empty()) RequireNoLog(entry.path, contents);
   const bool any_depth = steps.empty() || steps[0] == "**";
-  if (any_depth && steps.size() > 1) Collect(entry, steps.subspan(1), files);
-  for (const Entry& child : storage::Children(entry.path)) {
+  if (any_depth && steps.size() > 1) Collect(entry, steps.subspan(1), files, stop);
+  for (const Entry& child : contents.entries) {
     if (IsBookkeeping(child) && (any_depth || !steps[0].starts_with('_'))) continue;
     if (any_depth) {
-      Collect(child, steps, files);
+      Collect(child, steps, files, stop);
     } else if (fnmatch(steps[0].c_str(), child.name().c_str(), 0) == 0) {
-      Collect(child, steps.subspan(1), files);
+      Collect(child, steps.subspan(1), files, stop);
     }
   }
 }
@@ -117,7 +136,7 @@ void RequireAlike(const InputFile& first, const InputFile& other) {
 }
 
 [[noreturn]] void FailMissing(const std::string& path) {
-  const bool is_glob = path.find_first_of(kWildcards) != std::string::npos;
+  const bool is_glob = FirstWildcard(path) != std::string::npos;
   throw Error(is_glob ? fmt::format("no file matches {}", path)
                       : fmt::format("there is no file or folder {}", path));
 }
@@ -129,14 +148,19 @@ std::string FolderName(const std::string& path) {
 }  // namespace
 
 std::vector<InputFile> ListFiles(const std::string& path, std::optional<FileKind> kind, Job& job) {
-  const Entry named = storage::Inspect(path);
+  const std::stop_token stop = job.stop_token();
+  const Entry named = storage::Inspect(path, stop);
   const bool exists = named.shape != Shape::kNothing;
   const std::string root = exists ? path : FixedPart(path);
   std::vector<Entry> entries;
   if (exists) {
-    Collect(named, {}, entries);
-  } else if (root.empty() || storage::Inspect(root).shape == Shape::kFolder) {
-    Collect({root, Shape::kFolder}, Steps(path.substr(root.size())), entries);
+    Collect(named, {}, entries, stop);
+  } else if (root.empty() || storage::Inspect(root, stop).shape == Shape::kFolder) {
+    Collect({root, Shape::kFolder}, Steps(path.substr(root.size())), entries, stop);
+  }
+  if (storage::IsRemote(path) && named.shape != Shape::kFile) {
+    const auto busy = storage::FindAbove(root, storage::kPublishingMarker, stop);
+    if (busy) FailAsUnpublished(*busy);
   }
   if (!exists && entries.empty()) FailMissing(path);
 
@@ -163,17 +187,25 @@ std::vector<InputFile> ListFiles(const std::string& path, std::optional<FileKind
   return files;
 }
 
-std::vector<FileSet> FindTables(const std::string& path, const ReadOptions& /*options*/) {
-  const Shape shape = storage::Inspect(path).shape;
+std::vector<FileSet> FindTables(const std::string& path, const ReadOptions& /*options*/,
+ const std::stop_token& stop) {
+  const Shape shape = storage::Inspect(path, stop).shape;
+  if (shape != Shape::kStream) {
+    const std::string folder = shape == Shape::kFolder ? path : FixedPart(path);
+    if (const auto store = storage::FindAbove(folder, kStoreMarker, stop)) FailAsStore(*store);
+  }
   if (shape == Shape::kNothing) {
-    if (path.find_first_of(kWildcards) == std::string::npos) FailMissing(path);
+    if (FirstWildcard(path) == std::string::npos) FailMissing(path);
     return {{{.name = FolderName(FixedPart(path))}, path}};
   }
   if (shape != Shape::kFolder) return {{{.name = path == "-" ? "" : Stem(path)}, path}};
-  if (!Holds(path, kTablesMarker)) return {{{.name = FolderName(path)}, path}};
+  const std::string marker = fmt::format("{}/{}", path, kTablesMarker);
+  if (storage::Inspect(marker, stop).shape == Shape::kNothing) return {{{.name = FolderName(path)}, path}};
 
   std::vector<FileSet> tables;
-  for (const Entry& child : storage::Children(path)) {
+  const storage::Contents contents = storage::Children(path, stop);
+  if (Holds(contents, storage::kPublishingMarker)) FailAsUnpublished(path);
+  for (const Entry& child : contents.entries) {
     const bool is_folder = child.shape == Shape::kFolder;
     if (!is_folder && !FileKind::OfPath(child.path)) continue;
     tables.push_back({ParseTableFileName(is_folder ? child.name() : Stem(child.path)), child.path});

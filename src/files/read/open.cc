@@ -5,21 +5,31 @@
 #include "files/read/sql_source.h"
 
 namespace caravan::files {
+namespace {
+
+std::unique_ptr<Source> Apply(const Selection& selection, std::unique_ptr<Narrowable> source, Job& job) {
+  if (!selection.query.empty()) return Query(std::move(source), selection, job);
+  if (!selection.where.empty()) return Filter(std::move(source), selection, job);
+  source->Narrow(selection.columns, nullptr);
+  return source;
+}
+
+}  // namespace
 
 std::unique_ptr<Source> OpenSource(const FileSet& files, const ReadOptions& options, Job& job) {
   if (!options.csv.date_format.empty()) CheckDateFormat(options.csv.date_format);
-  const Selection& selection = options.selection;
-  if (!selection.query.empty()) {
-    ReadOptions for_query = options;
+  ReadOptions for_files = options;
+  if (!options.selection.query.empty()) {
     // These describe the result, not the files.
-    for_query.target.reset();
-    for_query.selection = {};
-    return Query(std::make_unique<FileSetSource>(files, std::move(for_query), job), selection, job);
+    for_files.target.reset();
+    for_files.selection = {};
   }
-  auto source = std::make_unique<FileSetSource>(files, options, job);
-  if (!selection.where.empty()) return Filter(std::move(source), selection, job);
-  source->Narrow(selection.columns);
-  return source;
+  return Apply(options.selection, std::make_unique<FileSetSource>(files, std::move(for_files), job), job);
+}
+
+std::unique_ptr<Source> Select(std::unique_ptr<Source> source, const Selection& selection, Job& job) {
+  if (selection.columns.empty() && selection.where.empty() && selection.query.empty()) return source;
+  return Apply(selection, MakeNarrowable(std::move(source)), job);
 }
 
 }  // namespace caravan::files

@@ -78,12 +78,31 @@ struct ParquetFile {
     }
   }
 
-  [[nodiscard]] std::unique_ptr<parquet::ParquetFileReader> OpenPages() const {
+  /// Where the wanted columns of these row groups lie.
+  [[nodiscard]] std::vector<storage::Extent> Extents(const std::vector<int>& groups) const {
+    std::vector<storage::Extent> extents;
+    for (const int number : groups) {
+      const auto group = metadata->RowGroup(number);
+      for (const int leaf : leaves) {
+        const auto chunk = group->ColumnChunk(leaf);
+        const int64_t dictionary = chunk->has_dictionary_page() ? chunk->dictionary_page_offset() : 0;
+        const int64_t data = chunk->data_page_offset();
+        extents.push_back({dictionary > 0 ? std::min(dictionary, data) : data, chunk->total_compressed_size()});
+      }
+    }
+    return extents;
+  }
+
+  /// For reading `groups`, or with none the footer.
+  [[nodiscard]] std::unique_ptr<parquet::ParquetFileReader> OpenPages(
+      const std::vector<int>& groups = {}) const {
     parquet::ReaderProperties properties;
     properties.enable_buffered_stream();  // So that memory does not grow with the row group.
     properties.set_buffer_size(kReadBytes);
     properties.set_page_checksum_verification(true);
-    return Guarded([&] { return parquet::ParquetFileReader::Open(input, properties, metadata); });
+    return Guarded([&] {
+      return parquet::ParquetFileReader::Open(storage::Prefetch(input, Extents(groups)), properties, metadata);
+    });
   }
 
   [[nodiscard]] std::unique_ptr<parquet::arrow::FileReader> OpenArrays(
@@ -109,7 +128,7 @@ class Rows {
  public:
   Rows(std::shared_ptr<const ParquetFile> file, const std::vector<int>& groups, int64_t first)
       : file_(std::move(file)),
-        pages_(file_->OpenPages()),
+        pages_(file_->OpenPages(groups)),
         int96_(file_->Guarded(
             [&] { return Int96Survey(*pages_, groups, file_->leaves, file_->place); })),
         reader_(file_->OpenArrays(std::move(pages_), int96_.unit())),

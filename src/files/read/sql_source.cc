@@ -102,7 +102,7 @@ Batch EmptyBatch(const Table& table) {
 
 class FilterSource final : public Source {
  public:
-  FilterSource(std::unique_ptr<FileSetSource> files, const Selection& selection, Job& job)
+  FilterSource(std::unique_ptr<Narrowable> files, const Selection& selection, Job& job)
       : files_(std::move(files)),
         job_(job),
         table_(files_->table().Select(selection.columns)),
@@ -169,7 +169,7 @@ class FilterSource final : public Source {
     return std::ssize(kept) == batch.rows ? batch : batch.Take(kept);
   }
 
-  std::unique_ptr<FileSetSource> files_;
+  std::unique_ptr<Narrowable> files_;
   Job& job_;
   Table table_;
   std::string sql_;
@@ -179,7 +179,7 @@ class FilterSource final : public Source {
 
 class QuerySource final : public Source {
  public:
-  QuerySource(std::unique_ptr<FileSetSource> files, const Selection& selection, Job& job)
+  QuerySource(std::unique_ptr<Narrowable> files, const Selection& selection, Job& job)
       : files_(std::move(files)), job_(job), sql_(selection.query) {
     const SqlSyntax syntax(sql_, files_->table(), "--query", job.stop_token());
     files_->Narrow(syntax.UsedColumns(), syntax.MakePruner());
@@ -256,7 +256,7 @@ class QuerySource final : public Source {
     }
   }
 
-  std::unique_ptr<FileSetSource> files_;
+  std::unique_ptr<Narrowable> files_;
   Job& job_;
   std::string sql_;
   std::optional<DuckDb> duckdb_;
@@ -271,12 +271,12 @@ class QuerySource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> Filter(std::unique_ptr<FileSetSource> files, const Selection& selection,
+std::unique_ptr<Source> Filter(std::unique_ptr<Narrowable> files, const Selection& selection,
                                Job& job) {
   return std::make_unique<FilterSource>(std::move(files), selection, job);
 }
 
-std::unique_ptr<Source> Query(std::unique_ptr<FileSetSource> files, const Selection& selection,
+std::unique_ptr<Source> Query(std::unique_ptr<Narrowable> files, const Selection& selection,
                               Job& job) {
   return std::make_unique<QuerySource>(std::move(files), selection, job);
 }

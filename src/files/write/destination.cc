@@ -26,13 +26,27 @@ IfExists IfExistsFor(Mode mode) {
   return mode == Mode::kAppend ? IfExists::kAdd : IfExists::kReplace;
 }
 
+Shape ShapeOf(const std::string& path, const WriteOptions& options, Job& job) {
+  if (options.make_sink && storage::IsRemote(path)) {
+    throw Error(ErrorKind::kUsage, "--on-segments needs a folder that the segments' hosts mount",
+                "leave it out to write to S3 or HDFS");
+  }
+  const Shape shape = storage::Inspect(path, job.stop_token()).shape;
+  if (shape == Shape::kStream) return shape;
+  if (const auto store = storage::FindAbove(path, kStoreMarker, job.stop_token())) {
+    throw Error(fmt::format("will not write loose files in the store {}", *store),
+                "add to it with caravan backup, or write somewhere else");
+  }
+  return shape;
+}
+
 class FileDestination final : public Destination {
  public:
   FileDestination(std::string path, WriteOptions options, Job& job)
       : path_(std::move(path)),
         options_(std::move(options)),
         job_(job),
-        target_(ChooseTarget(path_, storage::Inspect(path_).shape, options_)),
+        target_(ChooseTarget(path_, ShapeOf(path_, options_, job_), options_)),
         if_exists_(IfExistsFor(options_.mode)),
         part_prefix_(if_exists_ == IfExists::kAdd ? UniquePartPrefix() : "part-") {
     if (target_.shape == Shape::kStream) OpenStream();
@@ -81,14 +95,14 @@ class FileDestination final : public Destination {
 
   void OpenFile() {
     if (if_exists_ == IfExists::kAdd) {
-      if (storage::Inspect(path_).shape != Shape::kNothing) {
+      if (storage::Inspect(path_, job_.stop_token()).shape != Shape::kNothing) {
         throw Error(
             fmt::format("cannot append to the single file {}", path_),
             fmt::format("move it into a folder such as {}/, and append to that", Stem(path_)));
       }
       if_exists_ = IfExists::kRefuse;
     }
-    staging_ = storage::StageFile(path_, if_exists_);
+    staging_ = storage::StageFile(path_, if_exists_, job_.stop_token());
   }
 
   void OpenFolder() {
@@ -96,13 +110,13 @@ class FileDestination final : public Destination {
     if (if_exists_ == IfExists::kReplace) ListFolder().RequireReplaceable();
     if (if_exists_ == IfExists::kAdd) appended_to_ = ListFolder();
     if (std::filesystem::path(path_).has_extension() && !FileKind::OfPath(path_) &&
-        storage::Inspect(path_).shape == Shape::kNothing) {
+        storage::Inspect(path_, job_.stop_token()).shape == Shape::kNothing) {
       job_.Note(fmt::format("{} is a folder of {} files, since its ending names no format", path_,
                             target_.kind.extension()));
     }
   }
 
-  [[nodiscard]] OldFolder ListFolder() const { return {path_, target_.kind, options_.many_tables}; }
+  [[nodiscard]] OldFolder ListFolder() const { return {path_, target_.kind, options_.many_tables, job_.stop_token()}; }
 
   /// Decides what the table's files are called.
   FilePlan Place(const TableName& table) {

@@ -45,9 +45,16 @@ std::string DescribePartitions(const std::vector<std::string>& prefixes) {
 
 }  // namespace
 
-OldFolder::OldFolder(std::string path, FileKind kind, bool many_tables)
-    : path_(std::move(path)), kind_(kind), many_tables_(many_tables) {
-  if (storage::Inspect(path_).shape == storage::Shape::kFolder) names_ = storage::List(path_);
+OldFolder::OldFolder(std::string path, FileKind kind, bool many_tables, std::stop_token stop)
+    : path_(std::move(path)), kind_(kind), many_tables_(many_tables), stop_(std::move(stop)) {
+  if (storage::Inspect(path_, stop_).shape != storage::Shape::kFolder) return;
+  names_ = storage::List(path_, stop_);
+  for (const std::string& name : names_) {
+    if (LastPart(name) != kStoreMarker) continue;
+    throw Error(fmt::format("will not write to {}: it holds the store {}", path_,
+                            Excerpt(name.substr(0, name.rfind('/')))),
+                "write to another folder");
+  }
 }
 
 void OldFolder::RequireReplaceable() const {
@@ -99,7 +106,7 @@ void OldFolder::RequireAppendable(const FilePlan& plan,
   if (sample.empty()) return;
   std::string mismatch;
   try {
-    mismatch = plan.encoding->Mismatch(storage::OpenSeekable({path_ + "/" + sample}));
+    mismatch = plan.encoding->Mismatch(storage::OpenSeekable({path_ + "/" + sample}, stop_));
   } catch (const std::exception& error) {
     refuse(fmt::format("cannot read {}: {}", sample, error.what()), "move that file away");
   }

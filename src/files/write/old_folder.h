@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -11,7 +12,7 @@ namespace caravan::files {
 class OldFolder {
  public:
   /// Lists `path`, which need not exist. `kind` and `many_tables` describe the copy.
-  OldFolder(std::string path, FileKind kind, bool many_tables);
+  OldFolder(std::string path, FileKind kind, bool many_tables, std::stop_token stop);
 
   /// Throws unless all that it holds is data laid out as such a copy would leave it.
   void RequireReplaceable() const;
@@ -31,6 +32,7 @@ class OldFolder {
   std::string path_;
   FileKind kind_;
   bool many_tables_;
+  std::stop_token stop_;
   std::vector<std::string> names_;
 };
 
