@@ -50,9 +50,8 @@ int Place(int (*move)(const char*, const char*), const fs::path& draft, const fs
   }
 }
 
-void WriteWhole(Output& output, std::string_view bytes) {
+void WriteText(Output& output, std::string_view bytes) {
   output.Write({std::make_shared<arrow::Buffer>(bytes)});
-  output.Close();
 }
 
 class DiskFolder final : public Folder {
@@ -94,9 +93,16 @@ class DiskFolder final : public Folder {
   }
 
   bool Create(const std::string& name, std::string_view bytes) override {
+    return CreateLarge(name, [&](Output& output) { WriteText(output, bytes); });
+  }
+
+  bool CreateLarge(const std::string& name, const std::function<void(Output&)>& write) override {
     const fs::path path = root_ / name;
     int code = 0;
-    WriteWhole(*Start(path, [&](const fs::path& draft) { code = Place(link, draft, path); }), bytes);
+    const auto output =
+        Start(path, [&](const fs::path& draft) { code = Place(link, draft, path); });
+    write(*output);
+    output->Close();
     if (code != 0 && code != EEXIST) Fail("create", path, code);
     // Also for another's file, which the caller may now build on.
     AfterPublishing(path, [&] { SyncFolder(path.parent_path()); });
@@ -104,7 +110,9 @@ class DiskFolder final : public Folder {
   }
 
   void Overwrite(const std::string& name, std::string_view bytes) override {
-    WriteWhole(*Write(name), bytes);
+    const auto output = Write(name);
+    WriteText(*output, bytes);
+    output->Close();
     SyncFolder((root_ / name).parent_path());
   }
 

@@ -3,6 +3,7 @@
 #include <arrow/io/type_fwd.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -37,6 +38,10 @@ class Folder {
   virtual std::optional<std::string> Read(const std::string& name) = 0;
   /// The file itself or a local copy that has no name; null if it is not there.
   virtual std::shared_ptr<arrow::io::RandomAccessFile> Fetch(const std::string& name) = 0;
+  /// The same, but a remote file is fetched only as it is read: see Prefetch().
+  virtual std::shared_ptr<arrow::io::RandomAccessFile> OpenRanges(const std::string& name) {
+    return Fetch(name);
+  }
   /// Every file at any depth below `prefix`, which is empty or ends in a slash, whose name sorts
   /// after `after`; in that order. Unless `after` is empty, the names must be ASCII.
   virtual std::vector<Listed> List(const std::string& prefix, const std::string& after) = 0;
@@ -45,6 +50,8 @@ class Folder {
   /// succeeds. False may also mean that an earlier try of this very call landed, so read the file
   /// to know whose it is. Throws Error(kOutcomeUnknown) if it may still land.
   virtual bool Create(const std::string& name, std::string_view bytes) = 0;
+  /// The same for a file of any size. `write` gives the bytes, and does not call Close().
+  virtual bool CreateLarge(const std::string& name, const std::function<void(Output&)>& write) = 0;
   /// Readers see the old bytes or the new.
   virtual void Overwrite(const std::string& name, std::string_view bytes) = 0;
   /// For a file of any size. It appears whole at Close(), in place of any other of that name, and

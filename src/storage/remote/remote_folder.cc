@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "storage/input.h"
 #include "storage/posix.h"
 #include "storage/remote/places.h"
 #include "storage/remote/upload.h"
@@ -26,16 +27,20 @@ class RemoteFolder final : public Folder {
   }
 
   std::shared_ptr<arrow::io::RandomAccessFile> Fetch(const std::string& name) override {
+    const auto file = OpenRanges(name);
+    return file ? Prefetch(file, {{0, Unwrap(file->GetSize())}}) : nullptr;
+  }
+
+  std::shared_ptr<arrow::io::RandomAccessFile> OpenRanges(const std::string& name) override {
     const auto object = remote_.Stat(Key(name));
-    if (!object) return nullptr;
-    return Download{remote_, Key(name), object->size, object->version}.Open({{0, object->size}});
+    return object ? Download{remote_, Key(name), object->size, object->version}.Open() : nullptr;
   }
 
   std::vector<Listed> List(const std::string& prefix, const std::string& after) override {
     const std::string folder = Key(ParentKey(prefix));
     std::vector<Listed> listed;
-    for (const Object& object :
-         remote_.Descendants(folder, after.starts_with(prefix) ? after.substr(prefix.size()) : "")) {
+    for (const Object& object : remote_.Descendants(
+             folder, after.starts_with(prefix) ? after.substr(prefix.size()) : "")) {
       std::string name = prefix + object.name;
       if (!object.is_folder && name > after) listed.push_back({std::move(name), object.size});
     }
@@ -45,6 +50,12 @@ class RemoteFolder final : public Folder {
 
   bool Create(const std::string& name, std::string_view bytes) override {
     return remote_.Put(Key(name), Payload::Of(bytes), Intent::kCreate, Scratch());
+  }
+
+  bool CreateLarge(const std::string& name, const std::function<void(Output&)>& write) override {
+    const auto upload = std::make_shared<Upload>(remote_, Key(name), Scratch(), Intent::kCreate);
+    write(*MakeOutput(upload, nullptr));
+    return upload->Publish();
   }
 
   void Overwrite(const std::string& name, std::string_view bytes) override {
