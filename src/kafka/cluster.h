@@ -17,6 +17,8 @@ struct Topic {
   std::string name;
   std::string id;  // Another for a topic that is made again. Brokers before 2.8 have just one.
   int partitions = 0;
+
+  bool operator==(const Topic&) const = default;
 };
 
 using Offsets = std::map<Partition, int64_t>;

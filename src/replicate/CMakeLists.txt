@@ -1,2 +1,3 @@
 caravan_library(replicate PUBLIC caravan_follow caravan_kafka)
 add_subdirectory(postgres)
+add_subdirectory(kafka)

@@ -1,0 +1,32 @@
+#pragma once
+
+// Tables' definitions, as far as messages tell them.
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/table.h"
+#include "replicate/kafka/event.h"
+
+namespace caravan::replicate {
+
+/// Oracle's unquoted names are in capitals, and PostgreSQL's in small letters.
+std::string LocalName(std::string_view name, const Event& event);
+
+/// Whether the member of an image is a column, and not a remark on the change.
+bool IsColumn(const Json& member, const Event& event);
+
+/// For a table that only its messages describe. Without a schema a number is a numeric, an object
+/// or array jsonb, and a string or null text.
+Table ShapeOf(TableName name, const Event& event);
+
+/// `table` after the message's new columns and wider types, or nullopt if it has none. `base` is
+/// the table as the base database has it now. `gone` are the columns that messages were known to
+/// lack. Throws if the change may have touched rows for which no message comes.
+std::optional<Table> Reshape(const Table& table, const Event& event,
+                             const std::optional<Table>& base, std::set<std::string>& gone);
+
+}  // namespace caravan::replicate
