@@ -72,4 +72,11 @@ class Etl:
         return self.caravan.json("backup", self.db, "store", "--table", "main", *more)
 
     def check(self):
-        assert stored(self.caravan, "main") == live(self.db, "main")
+        """Less the stamp, which a job's note repeats and JSON may spell in several ways."""
+
+        def unstamped(rows):
+            return Counter(
+                tuple(cell for cell in row if cell[0] != STAMP) for row in rows.elements()
+            )
+
+        assert unstamped(stored(self.caravan, "main")) == unstamped(live(self.db, "main"))

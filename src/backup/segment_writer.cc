@@ -50,7 +50,7 @@ class SegmentWriter::FileSink final : public Sink {
 
 SegmentWriter::SegmentWriter(Request& request, Job& job)
     : store_(fs::absolute(request.store)), job_(job), runner_(request.segment_program, job) {
-  if (storage::Folder::Open(request.store, job.stop_token())->is_remote()) {
+  if (storage::IsRemote(request.store)) {
     copy::SegmentRunner::Refuse("needs a store on a file system that the segments' hosts share");
   }
   request.access.on_segments = this;

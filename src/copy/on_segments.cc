@@ -30,6 +30,9 @@ void RequirePossible(const CopyRequest& request) {
   if (loads && !(request.selection.where.empty() && request.selection.query.empty())) {
     SegmentRunner::Refuse("loads whole files, without --where or --query");
   }
+  if (loads && storage::IsRemote(request.from)) {
+    SegmentRunner::Refuse("needs files on a file system that the segments' hosts share");
+  }
   if (loads) return;
   const std::string name = request.to.substr(0, request.to.find_last_not_of('/') + 1);
   const auto kind = request.format ? request.format : files::FileKind::OfPath(name);
