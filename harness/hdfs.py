@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.certificates import self_signed
 from harness.daemon import daemon
 from harness.kerberos import REALM, Realm
 from harness.maven import classpath
@@ -93,13 +94,9 @@ def _layout(folder: Path, ports: list[int], data_port: int, scheme: str) -> Sett
 
 def _secure(folder: Path, realm: Realm) -> Settings:
     certificate, key, store = (folder / name for name in ("certificate.pem", "key.pem", "keys.p12"))
-    names = f"subjectAltName=DNS:localhost,IP:{DATA_HOST}"
-    for command in (
-        f"req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext {names}"
-        f" -keyout {key} -out {certificate}",
-        f"pkcs12 -export -in {certificate} -inkey {key} -out {store} -passout pass:{PASSWORD}",
-    ):
-        subprocess.run(["openssl", *command.split()], check=True, capture_output=True)
+    self_signed(certificate, key, DATA_HOST)
+    export = ["openssl", "pkcs12", "-export", "-passout", f"pass:{PASSWORD}"]
+    subprocess.run([*export, "-in", certificate, "-inkey", key, "-out", store], check=True)
     keys = {"location": store, "type": "pkcs12", "password": PASSWORD, "keypassword": PASSWORD}
     _write_settings(
         folder / "ssl-server.xml", {f"ssl.server.keystore.{name}": keys[name] for name in keys}

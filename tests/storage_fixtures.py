@@ -90,7 +90,8 @@ class S3Place(Place):
         self.proxy = self.data_proxy = proxy
         self.client = boto3.client(
             "s3",
-            endpoint_url=f"http://{HOST}:{server.port}",
+            endpoint_url=f"{'https' if server.certificate else 'http'}://{HOST}:{server.port}",
+            verify=server.certificate and str(server.certificate),
             aws_access_key_id=server.key,
             aws_secret_access_key=server.secret,
             region_name=server.region,

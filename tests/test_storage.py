@@ -9,8 +9,9 @@ from os import environ
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from storage_fixtures import any_place, hdfs_place, remote_place, s3_place  # noqa: F401
+from storage_fixtures import S3Place, any_place, hdfs_place, remote_place, s3_place  # noqa: F401
 
+from harness.minio import minio_server
 from harness.postgres import HOST, free_port
 
 ROWS = "id,city\n1,Oslo\n2,Riga\n3,Oslo\n"
@@ -183,6 +184,16 @@ def test_s3_takes_a_profile_and_finds_the_region(s3_place, caravan, rows, tmp_pa
     profile = {"AWS_CONFIG_FILE": "config", "AWS_SHARED_CREDENTIALS_FILE": "keys"}
     caravan("copy", rows, s3_place / "x.csv", env={**profile, "AWS_PROFILE": "backup"})
     assert s3_place.read("x.csv") == ROWS.encode()
+
+
+def test_s3_over_tls(s3_place, caravan, rows, monkeypatch):
+    with minio_server(tls=True) as server:
+        place = S3Place(server, None)
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://{HOST}:{server.port}")
+        assert "AWS_CA_BUNDLE" in caravan("copy", rows, place, code=1).stderr
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(server.certificate))
+        caravan("copy", rows, place)
+        assert caravan("copy", place, "-").stdout == ROWS
 
 
 def test_hdfs_has_users_and_keeps_permissions(hdfs_place, caravan, rows):

@@ -204,6 +204,20 @@ def test_a_cut_off_s3_folder_is_finished_by_the_same_copy(s3_place, caravan):
     assert s3_place.unfinished() == []
 
 
+def test_a_marker_with_no_changes_only_delays_a_copy(s3_place, caravan):
+    s3_place.write("_caravan_publishing", b'{"add": [], "remove": []}')
+    caravan("copy", "rows.csv", s3_place, "--mode", "append", *IMPATIENT)
+    caravan("verify", "rows.csv", s3_place)
+
+
+def test_a_marker_from_another_folder_changes_nothing_there(s3_place, caravan):
+    s3_place.write("a/x.csv", ROWS.encode())
+    s3_place.write("b/_caravan_publishing", b'{"add": [], "remove": ["place/a/x.csv"]}')
+    copy = ["copy", "rows.csv", s3_place / "b", "--mode", "append", *IMPATIENT]
+    assert "--mode replace" in caravan(*copy, code=1).stderr
+    assert s3_place.read("a/x.csv") == ROWS.encode()
+
+
 def test_a_cut_off_s3_replace_has_removed_nothing(s3_place, caravan):
     copy = ["copy", "rows.csv", s3_place, "--partition-by", "city", "--mode", "replace"]
     s3_place.write("city=Bern/old.parquet", b"old")

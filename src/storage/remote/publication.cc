@@ -49,9 +49,9 @@ Publication::Publication(Remote remote, std::string folder, bool replaces_all)
   while (!remote_.Put(marker_, Payload::Of(nothing_yet), Intent::kCreate, folder_)) {
     const auto other = AwaitOther();
     if (!other) continue;
-    if (FinishOther(*other)) {
+    if (const Remains remains = FinishOther(*other); remains != Remains::kBroken) {
       remote_.Remove(marker_);
-      if (replaces_all) continue;
+      if (replaces_all || remains == Remains::kNothing) continue;
       throw Error(fmt::format("an earlier copy to {} was cut off while it published, and has now "
                               "been finished; this one published nothing",
                               remote_.Label(folder_)),
@@ -83,7 +83,7 @@ std::optional<Object> Publication::AwaitOther() const {
   return std::nullopt;
 }
 
-bool Publication::FinishOther(const Object& marker) const {
+Publication::Remains Publication::FinishOther(const Object& marker) const {
   std::vector<Draft> drafts;
   std::vector<std::string> old;
   try {
@@ -91,14 +91,16 @@ bool Publication::FinishOther(const Object& marker) const {
     record.at("add").get_to(drafts);
     record.at("remove").get_to(old);
   } catch (const nlohmann::json::exception&) {
-    return false;
+    return Remains::kBroken;
   }
+  if (drafts.empty() && old.empty()) return Remains::kNothing;
   // A marker that was copied here from another folder must not touch that one.
   const auto is_inside = [&](const std::string& key) {
     return (folder_.empty() || key.starts_with(folder_ + '/')) && key.find("/../") == std::string::npos;
   };
-  return std::ranges::all_of(old, is_inside) && std::ranges::all_of(drafts, is_inside, &Draft::key) &&
+  const bool is_finished = std::ranges::all_of(old, is_inside) && std::ranges::all_of(drafts, is_inside, &Draft::key) &&
          Carry(drafts, old, marker.version);
+  return is_finished ? Remains::kFinished : Remains::kBroken;
 }
 
 bool Publication::Carry(const std::vector<Draft>& drafts, const std::vector<std::string>& old,

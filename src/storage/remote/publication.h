@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,12 +26,14 @@ class Publication {
   void Apply(const std::vector<Draft>& drafts, const std::vector<std::string>& old);
 
  private:
+  enum class Remains : std::uint8_t { kNothing, kFinished, kBroken };
+
   /// The marker, once it has stood still for the timeout; nullopt as soon as it is gone.
   [[nodiscard]] std::optional<Object> AwaitOther() const;
   /// False, with nothing removed, if a draft has vanished.
-  bool Carry(const std::vector<Draft>& drafts, const std::vector<std::string>& old,
+  [[nodiscard]] bool Carry(const std::vector<Draft>& drafts, const std::vector<std::string>& old,
              const std::string& marker_version) const;
-  bool FinishOther(const Object& marker) const;
+  [[nodiscard]] Remains FinishOther(const Object& marker) const;
 
   Remote remote_;
   std::string folder_;
