@@ -16,7 +16,7 @@ namespace {
 using arrow::io::ReadRange;
 
 constexpr int64_t kFirstBlockBytes = 1 << 20;
-constexpr int64_t kBlockBytes = 8 << 20;  // The most that one request fetches, and a retry repeats.
+constexpr int64_t kBlockBytes = 4 << 20;  // The most that one request fetches, and a retry repeats.
 constexpr int64_t kGapBytes = 128 << 10;  // Cheaper to fetch than to skip.
 
 /// Sorted, inside the file, and with near neighbours joined.
