@@ -31,6 +31,7 @@ class Console {
   void PrintError(const std::string& message, const std::string& hint) const;
 
   void ReportProblems() { exit_code_ = kFoundProblems; }
+  void ReportFailure() { exit_code_ = kFailed; }
   [[nodiscard]] int exit_code() const { return exit_code_; }
 
  private:

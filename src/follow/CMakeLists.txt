@@ -1,1 +1,3 @@
-caravan_library(follow PUBLIC caravan_store caravan_warehouse)
+caravan_library(follow
+  PUBLIC caravan_store caravan_warehouse
+  PRIVATE caravan_copy nlohmann_json::nlohmann_json)

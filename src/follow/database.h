@@ -19,6 +19,16 @@ struct DatabaseOptions {
   bool adopt = false;
   bool repair = false;
   bool apply_drops = false;  // Drop the columns and tables that the source has dropped.
+  bool land_diffs = false;   // Also add each diff's rows to the target's own diff table.
+
+  /// For a single run that a user asked for. It makes a table again that has gone, looks again at
+  /// one that is held, and with `replace` or `adopt` passes over a pause, a pin and a promotion.
+  bool once = false;
+  bool at_moment = false;    // The user named the version.
+  bool only_marked = false;  // Just the tables that the target has, whatever their names there.
+  bool dry_run = false;
+
+  [[nodiscard]] bool overrules() const { return once && (replace || adopt); }
 };
 
 /// Does not connect yet.

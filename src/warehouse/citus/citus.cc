@@ -150,6 +150,11 @@ void Citus::PrepareToChange(pg::Connection& session, const Table& target) {
 
 std::string Citus::BuilderSettings() const { return ""; }
 
+void Citus::SetEverywhere(pg::Connection& session, const std::string& assignment) {
+  session.ExecuteEach({"SET LOCAL citus.propagate_set_commands = local", "SET LOCAL " + assignment,
+                       "SET LOCAL citus.propagate_set_commands = none"});
+}
+
 Route Citus::ChooseLoadRoute(const Table& target, const std::vector<std::string>& key,
                              const warehouse::LoadOptions& options) {
   if (const std::string why = WhyUnsharded(target.definition.get()); !why.empty()) {

@@ -16,6 +16,8 @@ class Citus final : public postgres::Postgres {
                                    const std::vector<std::string>& key) override;
   void PrepareToChange(pg::Connection& session, const Table& target) override;
   [[nodiscard]] std::string BuilderSettings() const override;
+  void SetEverywhere(pg::Connection& session, const std::string& assignment) override;
+  [[nodiscard]] bool is_cluster() const override { return true; }
   Route ChooseLoadRoute(const Table& target, const std::vector<std::string>& key,
                         const warehouse::LoadOptions& options) override;
   [[nodiscard]] bool LoadsInPlace(const Route& route) const override;

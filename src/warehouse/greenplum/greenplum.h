@@ -18,6 +18,9 @@ class Greenplum final : public postgres::Postgres {
   postgres::Placement PlaceStaging(const Table& target,
                                    const std::vector<std::string>& key) override;
   [[nodiscard]] std::string BuilderSettings() const override;
+  [[nodiscard]] std::string ApplierSettings() const override { return BuilderSettings(); }
+  [[nodiscard]] bool is_cluster() const override { return true; }
+  [[nodiscard]] bool has_autovacuum() const override { return false; }
   Route ChooseLoadRoute(const Table& target, const std::vector<std::string>& key,
                         const warehouse::LoadOptions& options) override;
   std::unique_ptr<Sink> OpenLoader(postgres::Load load, const Route& route) override;

@@ -1,1 +1,1 @@
-caravan_library(postgres PUBLIC caravan_pg)
+caravan_library(postgres PUBLIC caravan_pg caravan_changes)

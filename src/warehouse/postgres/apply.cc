@@ -4,13 +4,364 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 
 #include "core/definition.h"
+#include "warehouse/replica.h"
 
 namespace caravan::postgres {
 namespace {
 
-/// Formats each name, quoted, into `pattern` as {0}.
+using enum Action;
+using Mode = ChangeSet::Mode;
+
+bool IsAlwaysIdentity(const Table& table, const std::string& column) {
+  const auto rules = table.definition->rules.find(column);
+  return rules != table.definition->rules.end() && rules->second.identity == "ALWAYS";
+}
+
+std::string FilterSql(const DeleteFilter& filter) {
+  constexpr std::array<std::string_view, 6> kOperations = {"=", "<>", "<", "<=", ">", ">="};
+  if (std::ranges::count(kOperations, filter.operation) == 0) {
+    throw Error("a delete filter cannot compare by " + Excerpt(filter.operation));
+  }
+  return fmt::format("t.{} {} {}", QuoteName(filter.column), filter.operation,
+                     QuoteLiteral(filter.literal));
+}
+
+}  // namespace
+
+Applier::Applier(pg::Connection& session, ChangeSet changes, StagedRows staged, Table target,
+                 Manner manner)
+    : session_(session),
+      changes_(std::move(changes)),
+      staged_(std::move(staged)),
+      target_(std::move(target)),
+      manner_(manner),
+      table_(target_.definition->own_rows_sql()),
+      staging_(staged_.table.sql()),
+      key_(JoinColumns(changes_, target_, staged_.columns)) {
+  for (const Column& column : target_.columns) {
+    if (column.generated) continue;
+    const bool is_staged = std::ranges::count(staged_.columns, column.name) > 0;
+    (is_staged ? written_ : own_).push_back(column.name);
+    if (!is_staged || IsInKey(column.name)) continue;
+    (IsAlwaysIdentity(target_, column.name) ? fixed_ : changing_).push_back(column.name);
+  }
+  if (changes_.mode == Mode::kKeyGroup && IsKeyUnique() && !changes_.delete_filter) {
+    changes_.mode = Mode::kUniqueKey;
+  }
+  // Deleting first lets rows swap unique values, and move to other partitions and shards. But it
+  // would set off triggers and foreign keys as if the row had gone.
+  const Definition& definition = *target_.definition;
+  const bool is_felt = definition.has_triggers || !definition.referrers.empty();
+  in_place_ = changes_.mode == Mode::kUniqueKey && !changes_.truncate &&
+              manner != Manner::kBypassing &&
+              (is_felt || (manner == Manner::kMerge && !own_.empty()));
+  const bool has_old_rows = !changes_.truncate || !staged_.has_actions;
+  if (in_place_ || !has_old_rows || changes_.mode == Mode::kKeyGroup) own_.clear();
+
+  if (manner == Manner::kMerge) RequireUnique(staging_ + " s", "s", "rows");
+  if (changes_.mode == Mode::kKeyless) return;
+  groups_ = GroupByNulls(key_, "true");
+  for (const Group& group : groups_) {
+    // One row must not take the place of several.
+    if (manner != Manner::kMerge || IsKeyUnique()) break;
+    RequireUnique(
+        fmt::format("{} t, {} s WHERE {} AND {}", table_, staging_, group.members, group.match),
+        "t", "of its rows");
+  }
+  if (changes_.has_absent) FillAbsent();
+  if (!own_.empty()) KeepOwnColumns();
+}
+
+void Applier::Remove() {
+  if (changes_.truncate) {
+    session_.Execute("DELETE FROM " + table_);  // TRUNCATE would show some readers no rows.
+    return;
+  }
+  if (changes_.mode == Mode::kKeyless) return RemoveKeyless();
+  if (changes_.mode == Mode::kKeyGroup) return RemoveKeyGroups();
+  for (const Group& group : groups_) {
+    if (group.Count({kInsert}) > 0 && !IsKeyUnique()) {
+      const int64_t there = CountMatches(group, Members(group, {kInsert}));
+      if (there > 0) ThrowDrift(fmt::format("it already has {} of the keys to insert", there));
+    }
+    if (in_place_) {
+      RequireFound(Delete(group, {kDelete}), group.Count({kDelete}), "delete");
+      Delete(group, {kDiscard});
+    } else {
+      RequireFound(Delete(group, {kUpdate, kDelete}), group.Count({kUpdate, kDelete}),
+                   "update or delete");
+      Delete(group, {kUpsert, kDiscard});
+    }
+  }
+}
+
+void Applier::Write() {
+  try {
+    if (changes_.mode == Mode::kKeyless) return WriteKeyless();
+    int64_t rows = 0;
+    int64_t staged = 0;
+    for (const Group& group : groups_) {
+      rows += group.Count({kInsert, kUpdate, kUpsert});
+      staged += group.Count({kInsert, kUpdate, kDelete, kUpsert, kDiscard});
+    }
+    if (manner_ == Manner::kMerge) RequireAllRows(target_, staged, staged_.rows);
+    if (in_place_) {
+      for (const Group& group : groups_) WriteInPlace(group);
+    } else if (rows > 0) {
+      const std::string stays = fmt::format("s.{} IN (1, 2, 4)", kChangeColumn);
+      RequireAllRows(target_, Insert(rows == staged ? "true" : stays), rows);
+    }
+  } catch (const pg::ServerError& error) {
+    if (manner_ == Manner::kMerge || error.state() != "23505") throw;
+    if (!in_place_) ThrowDrift(error.what());
+    throw Error(fmt::format("cannot change {}: {}", target_.name.label(), error.what()),
+                "for rows to swap unique values, let the role set session_replication_role");
+  }
+}
+
+int64_t Applier::Group::Count(std::initializer_list<Action> actions) const {
+  int64_t count = 0;
+  for (const Action action : actions) count += rows.at(static_cast<size_t>(action));
+  return count;
+}
+
+std::vector<Applier::Group> Applier::GroupByNulls(const std::vector<std::string>& by,
+                                                  const std::string& condition) {
+  const bool has_actions = staged_.has_actions && changes_.mode != Mode::kKeyless;
+  const std::string nulls = JoinEach(by, "{0} IS NULL", ", ");
+  std::map<std::string, Group> groups;
+  for (const auto row : session_.Query(fmt::format(
+           "SELECT {0}, count(*){1} FROM {2} s WHERE {3} GROUP BY 1{1}",
+           has_actions ? kChangeColumn : "4", Clause(", {}", nulls), staging_, condition))) {
+    Group group;
+    for (int i = 0; i < std::ssize(by); ++i) {
+      const bool is_null = row.Bool(i + 2);
+      group.members += fmt::format(" AND {}s.{} IS NULL", is_null ? "" : "NOT ", QuoteName(by[i]));
+      group.match += fmt::format(" AND t.{} {}", QuoteName(key_[i]),
+                                 is_null ? "IS NULL" : "= " + Value(key_[i], by[i]));
+    }
+    if (row.Int(0) < 1 || row.Int(0) >= std::ssize(group.rows)) {
+      throw Error(fmt::format("a change to {} has the unknown action {}", target_.name.label(),
+                              row.Int(0)));
+    }
+    groups.try_emplace(group.members, group).first->second.rows.at(row.Int(0)) += row.Int(1);
+  }
+  const auto values = std::views::values(groups);
+  return {values.begin(), values.end()};
+}
+
+std::string Applier::Members(const Group& group, std::initializer_list<Action> actions) const {
+  if (!staged_.has_actions) return group.members;
+  const auto numbers =
+      actions | std::views::transform([](Action a) { return static_cast<int>(a); });
+  return fmt::format("{} AND s.{} IN ({})", group.members, kChangeColumn, fmt::join(numbers, ", "));
+}
+
+std::string Applier::Reachable(const Group& group, const std::string& members,
+                               const std::vector<std::string>& by) const {
+  // A cluster can look a row up in place only by its distribution key. Otherwise it is given the
+  // matches as a result of their own.
+  const auto& distribution = target_.definition->distribution.key;
+  const auto is_in_key = [this](const std::string& column) { return IsInKey(column); };
+  if (distribution.empty() || (by == key_ && std::ranges::all_of(distribution, is_in_key))) {
+    return table_;
+  }
+  return fmt::format(
+      "(SELECT t.* FROM {} t, (SELECT DISTINCT {} FROM {} s WHERE {} OFFSET 0) s WHERE {} OFFSET "
+      "0)",
+      table_, QuoteNames(by), staging_, members, group.match);
+}
+
+std::string Applier::Value(const std::string& column, const std::string& staged_as) const {
+  const Column& own = target_.columns[target_.Require(column)];
+  const bool is_alike = own.type == own.base_type || manner_ == Manner::kMerge ||
+                        (column == staged_as && IsInKey(column));
+  return fmt::format("s.{}{}", QuoteName(staged_as), is_alike ? "" : "::" + own.type);
+}
+
+std::string Applier::OldValue(const std::string& column) const {
+  const Column& own = target_.columns[target_.Require(column)];
+  const bool is_alike = own.type == own.base_type || IsInKey(column);
+  return fmt::format("t.{}{}", QuoteName(column), is_alike ? "" : "::" + own.base_type);
+}
+
+bool Applier::IsInKey(const std::string& column) const {
+  return std::ranges::count(key_, column) > 0;
+}
+
+bool Applier::IsKeyUnique() const {
+  const auto& unique = target_.primary_key;
+  return !unique.empty() &&
+         std::ranges::all_of(unique, [this](const auto& column) { return IsInKey(column); });
+}
+
+/// `rows` is a FROM clause, in which those called `alias` must have each key once.
+void Applier::RequireUnique(const std::string& rows, const std::string& alias,
+                            std::string_view whose) {
+  const std::string key = JoinEach(key_, alias + ".{0}", ", ");
+  const auto repeated = session_.Query(fmt::format(
+      "SELECT ROW({0})::text, count(*) FROM {1} GROUP BY {0} HAVING count(*) > 1 LIMIT 1", key,
+      rows));
+  if (repeated.empty()) return;
+  throw Error(
+      fmt::format("cannot merge into {}: {} {} have the same key, ({}) = {}", target_.name.label(),
+                  repeated[0].Text(1), whose, fmt::join(key_, ", "), repeated[0].Text(0)),
+      "keep one row for each key, or name a longer --key");
+}
+
+void Applier::RefuseCascade() const {
+  for (const Definition::Referrer& referrer : target_.definition->referrers) {
+    if (manner_ == Manner::kBypassing || !referrer.follows_deletes) continue;
+    throw Error(fmt::format("replacing rows of {} would delete or change rows of {}, through a "
+                            "foreign key",
+                            target_.name.label(), referrer.name.label()),
+                "let the role set session_replication_role");
+  }
+}
+
+void Applier::RefuseNewIdentities(const std::string& joined) {
+  if (fixed_.empty()) return;
+  const std::string differs = JoinEach(fixed_, "t.{0} <> s.{0}", " OR ");
+  if (session_
+          .Query(fmt::format("SELECT 1 FROM {} t, {} AND ({}) LIMIT 1", table_, joined, differs))
+          .empty()) {
+    return;
+  }
+  const bool is_merge = manner_ == Manner::kMerge;
+  throw Error(
+      fmt::format("the {} would change {} of {}, which is GENERATED ALWAYS",
+                  is_merge ? "merge" : "update", QuoteNames(fixed_), target_.name.label()),
+      is_merge ? "leave it out with --columns" : "let the role set session_replication_role");
+}
+
+void Applier::RequireFound(int64_t found, int64_t wanted, std::string_view what) const {
+  if (found == wanted) return;
+  ThrowDrift(fmt::format("the rows to {} are {}, but it has {}", what, wanted, found));
+}
+
+void Applier::ThrowDrift(const std::string& what) const {
+  throw warehouse::Drift(target_.name, "has drifted from the store: " + what);
+}
+
+int64_t Applier::CountMatches(const Group& group, const std::string& members) {
+  return session_
+      .Query(fmt::format("SELECT count(*) FROM {} t, {} s WHERE {} AND {}", table_, staging_,
+                         members, group.match))[0]
+      .Int(0);
+}
+
+void Applier::FillAbsent() {
+  std::vector<std::string> donors = key_;
+  for (size_t i = 0; changes_.has_moves && i < donors.size(); ++i) donors[i] = DonorColumn(i);
+  std::vector<std::string> assignments{fmt::format("{} = true", kKeptColumn)};
+  for (size_t i = 0; i < staged_.columns.size(); ++i) {
+    const std::string& column = staged_.columns[i];
+    if (IsInKey(column)) continue;
+    assignments.push_back(
+        fmt::format("{0} = CASE substr(s.{1}, {2}, 1) WHEN '1' THEN {3} ELSE s.{0} END",
+                    QuoteName(column), kAbsentColumn, i + 1, OldValue(column)));
+  }
+  for (const std::string& column : own_) {
+    assignments.push_back(fmt::format("{} = {}", QuoteName(column), OldValue(column)));
+  }
+  const std::string is_partial =
+      fmt::format("s.{} IS NOT NULL AND s.{} IN (1, 2, 4)", kAbsentColumn, kChangeColumn);
+  for (const Group& group : GroupByNulls(donors, is_partial)) {
+    const std::string members = fmt::format("{} AND {}", group.members, is_partial);
+    const std::string sql = fmt::format("UPDATE {} s SET {} FROM {} t WHERE {} AND {}", staging_,
+                                        fmt::join(assignments, ", "),
+                                        Reachable(group, members, donors), members, group.match);
+    RequireFound(changes_.truncate ? 0 : session_.Execute(sql).affected(),
+                 group.Count({kInsert, kUpdate, kUpsert}), "take unchanged values from");
+  }
+}
+
+void Applier::KeepOwnColumns() {
+  std::vector<std::string> assignments;
+  for (const std::string& column : own_) {
+    assignments.push_back(fmt::format("{} = {}", QuoteName(column), OldValue(column)));
+  }
+  for (const Group& group : groups_) {
+    if (group.Count({kUpdate, kUpsert}) == 0) continue;
+    const std::string members =
+        fmt::format("{} AND s.{} IS NULL", Members(group, {kUpdate, kUpsert}), kKeptColumn);
+    session_.Execute(fmt::format("UPDATE {} s SET {}, {} = true FROM {} t WHERE {} AND {}",
+                                 staging_, fmt::join(assignments, ", "), kKeptColumn,
+                                 Reachable(group, members, key_), members, group.match));
+  }
+}
+
+int64_t Applier::Delete(const Group& group, std::initializer_list<Action> actions) {
+  if (group.Count(actions) == 0) return 0;
+  return session_
+      .Execute(fmt::format("DELETE FROM {} t USING {} s WHERE {} AND {}", table_, staging_,
+                           Members(group, actions), group.match))
+      .affected();
+}
+
+void Applier::RemoveKeyGroups() {
+  RefuseCascade();
+  const std::string filter = changes_.delete_filter ? FilterSql(*changes_.delete_filter) : "true";
+  for (const Group& group : groups_) {
+    // A plain join would pair each old row of a key with each new one.
+    session_.Execute(fmt::format(
+        "DELETE FROM {} t USING (SELECT DISTINCT {} FROM {} s WHERE {}) s WHERE {} AND {}", table_,
+        QuoteNames(key_), staging_, group.members, group.match, filter));
+  }
+}
+
+int64_t Applier::Update(const Group& group, Action action) {
+  if (group.Count({action}) == 0) return 0;
+  const std::string members = Members(group, {action});
+  const std::string joined = fmt::format("{} s WHERE {} AND {}", staging_, members, group.match);
+  RefuseNewIdentities(joined);
+  if (changing_.empty()) return CountMatches(group, members);
+  std::vector<std::string> assignments;
+  for (const std::string& column : changing_) {
+    assignments.push_back(fmt::format("{} = {}", QuoteName(column), Value(column, column)));
+  }
+  return session_
+      .Execute(
+          fmt::format("UPDATE {} t SET {} FROM {}", table_, fmt::join(assignments, ", "), joined))
+      .affected();
+}
+
+void Applier::WriteInPlace(const Group& group) {
+  // New rows come first, since updated ones of the same table may refer to them.
+  int64_t written = group.Count({kInsert}) > 0 ? Insert(Members(group, {kInsert})) : 0;
+  RequireFound(Update(group, kUpdate), group.Count({kUpdate}), "update");
+  if (group.Count({kUpsert}) > 0) {
+    written += Update(group, kUpsert);
+    const std::string members = Members(group, {kUpsert});
+    written += Insert(fmt::format("{} AND NOT EXISTS (SELECT 1 FROM {} t WHERE {})", members,
+                                  Reachable(group, members, key_), group.match));
+  }
+  RequireAllRows(target_, written, group.Count({kInsert, kUpsert}));
+}
+
+/// `rows` takes the place of the staging table.
+int64_t Applier::Insert(const std::string& condition, const std::string& rows) {
+  const auto insert = [&](const std::vector<std::string>& columns, const std::string& which) {
+    std::vector<std::string> values;
+    values.reserve(columns.size());
+    for (const std::string& column : columns) values.push_back(Value(column, column));
+    return session_
+        .Execute(fmt::format("{} SELECT {} FROM {} s WHERE {}{}", InsertInto(target_, columns),
+                             fmt::join(values, ", "), rows.empty() ? staging_ : rows, condition,
+                             which))
+        .affected();
+  };
+  if (own_.empty()) return insert(written_, "");
+  std::vector<std::string> all = written_;
+  all.insert(all.end(), own_.begin(), own_.end());
+  const int64_t kept = insert(all, fmt::format(" AND s.{}", kKeptColumn));
+  return kept + insert(written_, fmt::format(" AND s.{} IS NULL", kKeptColumn));
+}
+
 std::string JoinEach(const std::vector<std::string>& names, std::string_view pattern,
                      std::string_view separator) {
   std::vector<std::string> pieces;
@@ -21,174 +372,11 @@ std::string JoinEach(const std::vector<std::string>& names, std::string_view pat
   return fmt::to_string(fmt::join(pieces, separator));
 }
 
-/// In its statements the staging table is s, and the target t.
-class Applier {
- public:
-  Applier(pg::Connection& session, const ChangeSet& changes,
-          const std::vector<std::string>& columns, const TableName& staging, const Table& target)
-      : session_(session),
-        changes_(changes),
-        columns_(columns),
-        staging_(staging),
-        target_(target),
-        table_(target.definition->own_rows_sql()) {
-    for (const std::string& column : columns) {
-      if (!IsInKey(column)) (IsAlwaysIdentity(column) ? fixed_ : changing_).push_back(column);
-    }
-  }
-
-  void Run(int64_t rows) {
-    RequireUnique(staging_.sql() + " s", "s", "rows");
-    const std::vector<Group> groups = GroupByNulls();
-    for (const Group& group : groups) RefuseAmbiguousKeys(group);
-    if (MustUpdateInPlace()) {
-      RequireAllRows(target_, Count("true"), rows);
-      for (const Group& group : groups) UpdateAndAdd(group);
-      return;
-    }
-    for (const auto& [members, match] : groups) {
-      session_.Execute(fmt::format("DELETE FROM {} t USING {} s WHERE {} AND {}", table_,
-                                   staging_.sql(), members, match));
-    }
-    RequireAllRows(target_, InsertStaged(session_, columns_, staging_, target_), rows);
-  }
-
- private:
-  /// The staged rows whose keys are NULL in the same places, and how they join the target. One
-  /// join with IS NOT DISTINCT FROM would do for all, but it can be neither hashed nor indexed.
-  struct Group {
-    std::string members = "true";
-    std::string match = "true";
-  };
-
-  [[nodiscard]] bool IsInKey(const std::string& column) const {
-    return std::ranges::count(changes_.key, column) > 0;
-  }
-
-  [[nodiscard]] bool IsAlwaysIdentity(const std::string& column) const {
-    const auto rules = target_.definition->rules.find(column);
-    return rules != target_.definition->rules.end() && rules->second.identity == "ALWAYS";
-  }
-
-  /// Deleting first lets rows swap unique values. But it would lose absent values, and set off
-  /// triggers and foreign keys as if the row had gone.
-  [[nodiscard]] bool MustUpdateInPlace() const {
-    const auto stored = std::ranges::count(target_.columns, false, &Column::generated);
-    return std::ssize(columns_) < stored || target_.definition->has_triggers ||
-           !target_.definition->referrers.empty();
-  }
-
-  int64_t Count(const std::string& condition) {
-    const std::string sql =
-        fmt::format("SELECT count(*) FROM {} s WHERE {}", staging_.sql(), condition);
-    return session_.Query(sql)[0].Int(0);
-  }
-
-  /// `rows` is a FROM clause, in which those called `alias` must have each key once.
-  void RequireUnique(const std::string& rows, const std::string& alias, std::string_view whose) {
-    const std::string key = JoinEach(changes_.key, alias + ".{0}", ", ");
-    const auto repeated = session_.Query(fmt::format(
-        "SELECT ROW({0})::text, count(*) FROM {1} GROUP BY {0} HAVING count(*) > 1 LIMIT 1", key,
-        rows));
-    if (repeated.empty()) return;
-    throw Error(fmt::format("cannot merge into {}: {} {} have the same key, ({}) = {}",
-                            target_.name.label(), repeated[0].Text(1), whose,
-                            fmt::join(changes_.key, ", "), repeated[0].Text(0)),
-                "keep one row for each key, or name a longer --key");
-  }
-
-  /// One row must not take the place of several.
-  void RefuseAmbiguousKeys(const Group& group) {
-    const auto& unique = target_.primary_key;
-    if (!unique.empty() &&
-        std::ranges::all_of(unique, [this](const auto& column) { return IsInKey(column); })) {
-      return;
-    }
-    RequireUnique(fmt::format("{} t, {} s WHERE {} AND {}", table_, staging_.sql(), group.members,
-                              group.match),
-                  "t", "of its rows");
-  }
-
-  std::vector<Group> GroupByNulls() {
-    std::vector<Group> groups;
-    const std::string nulls = JoinEach(changes_.key, "{0} IS NULL", ", ");
-    for (const auto row :
-         session_.Query(fmt::format("SELECT DISTINCT {} FROM {}", nulls, staging_.sql()))) {
-      Group& group = groups.emplace_back();
-      for (int i = 0; i < std::ssize(changes_.key); ++i) {
-        const std::string column = QuoteName(changes_.key[i]);
-        group.members += fmt::format(" AND {}s.{} IS NULL", row.Bool(i) ? "" : "NOT ", column);
-        group.match += row.Bool(i) ? fmt::format(" AND t.{} IS NULL", column)
-                                   : fmt::format(" AND t.{0} = s.{0}", column);
-      }
-    }
-    return groups;
-  }
-
-  void UpdateAndAdd(const Group& group) {
-    const std::string joined =
-        fmt::format("{} s WHERE {} AND {}", staging_.sql(), group.members, group.match);
-    RefuseNewIdentities(joined);
-    int64_t written = 0;
-    if (!changing_.empty()) {
-      const std::string updates = JoinEach(changing_, "{0} = s.{0}", ", ");
-      written = session_.Execute(fmt::format("UPDATE {} t SET {} FROM {}", table_, updates, joined))
-                    .affected();
-    }
-    // A cluster can look a row up in place only by its distribution key. Otherwise it is given the
-    // matches as a result of their own.
-    const bool in_place =
-        std::ranges::all_of(target_.definition->distribution.key,
-                            [this](const auto& column) { return IsInKey(column); });
-    const std::string known =
-        in_place ? table_
-                 : fmt::format("(SELECT {} FROM {} t, {} OFFSET 0)",
-                               JoinEach(changes_.key, "t.{0}", ", "), table_, joined);
-    const std::string is_new = fmt::format("{} AND NOT EXISTS (SELECT 1 FROM {} t WHERE {})",
-                                           group.members, known, group.match);
-    written += InsertStaged(session_, columns_, staging_, target_, is_new);
-    if (!changing_.empty()) RequireAllRows(target_, written, Count(group.members));
-  }
-
-  void RefuseNewIdentities(const std::string& joined) {
-    if (fixed_.empty()) return;
-    const std::string differs = JoinEach(fixed_, "t.{0} <> s.{0}", " OR ");
-    if (session_
-            .Query(fmt::format("SELECT 1 FROM {} t, {} AND ({}) LIMIT 1", table_, joined, differs))
-            .empty()) {
-      return;
-    }
-    throw Error(fmt::format("the merge would change {} of {}, which is GENERATED ALWAYS",
-                            QuoteNames(fixed_), target_.name.label()),
-                "leave it out with --columns");
-  }
-
-  pg::Connection& session_;
-  const ChangeSet& changes_;
-  const std::vector<std::string>& columns_;
-  const TableName& staging_;
-  const Table& target_;
-  std::string table_;
-  std::vector<std::string> changing_;
-  std::vector<std::string> fixed_;  // No UPDATE can set these.
-};
-
-}  // namespace
-
-void Apply(pg::Connection& session, const ChangeSet& changes,
-           const std::vector<std::string>& columns, const TableName& staging, int64_t rows,
-           const Table& target) {
-  Applier(session, changes, columns, staging, target).Run(rows);
-}
-
-int64_t InsertStaged(pg::Connection& session, const std::vector<std::string>& columns,
-                     const TableName& staging, const Table& target, const std::string& condition) {
+std::string InsertInto(const Table& target, const std::vector<std::string>& columns) {
   const bool has_identity = std::ranges::any_of(
       target.definition->rules, [](const auto& entry) { return !entry.second.identity.empty(); });
-  const std::string sql = fmt::format(
-      "INSERT INTO {0} ({1}) {2} SELECT {1} FROM {3} s WHERE {4}", target.name.sql(),
-      QuoteNames(columns), has_identity ? "OVERRIDING SYSTEM VALUE" : "", staging.sql(), condition);
-  return session.Execute(sql).affected();
+  return fmt::format("INSERT INTO {} ({}){}", target.name.sql(), QuoteNames(columns),
+                     has_identity ? " OVERRIDING SYSTEM VALUE" : "");
 }
 
 void RequireAllRows(const Table& target, int64_t written, int64_t staged) {

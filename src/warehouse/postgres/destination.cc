@@ -8,38 +8,25 @@
 #include <set>
 
 #include "warehouse/postgres/existing_table.h"
-#include "warehouse/postgres/new_table.h"
-#include "warehouse/postgres/prerequisites.h"
-#include "warehouse/postgres/table_sink.h"
+#include "warehouse/postgres/loading.h"
+#include "warehouse/postgres/markers.h"
+#include "warehouse/postgres/workshop.h"
 
 namespace caravan::postgres {
 namespace {
 
-void RequireShortName(const std::string& name) {
-  if (name.size() <= kMaxNameBytes) return;
-  throw Error(
-      fmt::format("the name {} is longer than PostgreSQL's {} bytes", Excerpt(name), kMaxNameBytes),
-      "choose another: --into names a table, and AS in --query a column");
-}
-
 class DatabaseDestination final : public Destination {
  public:
   DatabaseDestination(Postgres& warehouse, warehouse::LoadOptions options)
-      : warehouse_(warehouse), options_(std::move(options)), prerequisites_(warehouse.job()) {
+      : warehouse_(warehouse), options_(std::move(options)), workshop_(warehouse, options_) {
     publisher_ = std::make_unique<pg::Pool>(warehouse.Connect(), nullptr, warehouse.job());
     publisher_->UseOnlyFirst();
   }
 
   ~DatabaseDestination() override {
     if (!started_ || published_) return;
-    builders_.reset();
     publisher_.reset();
-    try {
-      pg::Connection session(warehouse_.address(), {});
-      names_.Drop(session);
-      prerequisites_.Undo(session);
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next run will do it.
-    }
+    workshop_.Abandon(true);
   }
 
   std::unique_ptr<Sink> OpenSink(const Table& rows) override {
@@ -47,7 +34,7 @@ class DatabaseDestination final : public Destination {
     RequireShortName(rows.name.schema);
     RequireShortName(rows.name.name);
     std::optional<Table> target = warehouse_.Describe(session, rows.name);
-    const TableName name = target ? target->name : Qualify(rows.name);
+    const TableName name = target ? target->name : InCurrentSchema(session, rows.name);
     Claim(name);
     if (target) {
       for (const Definition::Member& member : std::span(target->definition->members).subspan(1)) {
@@ -57,7 +44,10 @@ class DatabaseDestination final : public Destination {
     }
     if (target && options_.mode != Mode::kRecreate) return OpenExisting(rows, std::move(*target));
     if (target) doomed_.push_back(name.sql());
-    return OpenNew(rows, name);
+    locks_ += LocksToReveal(rows) + (target ? LocksToDrop(*target) : 0);
+    Table made = rows;
+    made.name = name;
+    return workshop_.Add(session, std::move(made), [this] { Start(); });
   }
 
   void Publish() override {
@@ -65,15 +55,12 @@ class DatabaseDestination final : public Destination {
     const pg::Pool::Lease session = publisher_->Acquire();
     try {
       ExistingTable::Apply(*session, existing_);
-      Counterparts counterparts;
-      for (const NewTable& table : new_tables_) {
-        counterparts.insert(table.counterparts().begin(), table.counterparts().end());
-      }
-      for (NewTable& table : new_tables_) table.Link(*session, counterparts);
+      workshop_.Link(*session);
       if (!doomed_.empty()) {
         session->Execute(fmt::format("DROP TABLE {}", fmt::join(doomed_, ", ")));
       }
-      if (!new_tables_.empty()) names_.Reveal(*session);
+      workshop_.Reveal(*session);
+      ClearMarkers(*session, std::vector(targets_.begin(), targets_.end()));
       session->Commit();
     } catch (const pg::ServerError& error) {
       // The server would advise CASCADE.
@@ -91,16 +78,6 @@ class DatabaseDestination final : public Destination {
 
  private:
   static constexpr const char* kKeepIt = "--mode replace swaps the rows and keeps the table";
-
-  TableName Qualify(TableName name) {
-    if (!name.schema.empty()) return name;
-    name.schema = publisher_->first().Query("SELECT current_schema()")[0].Text(0);
-    if (name.schema.empty()) {
-      throw Error("the search path has no schema to create a table in",
-                  "name one with --into-schema");
-    }
-    return name;
-  }
 
   void Claim(const TableName& name) {
     if (targets_.insert(name).second) return;
@@ -136,27 +113,6 @@ class DatabaseDestination final : public Destination {
     }
   }
 
-  std::unique_ptr<Sink> OpenNew(Table rows, const TableName& name) {
-    rows.name = name;
-    for (const Column& column : rows.columns) RequireShortName(column.name);
-    if (!options_.key.empty()) rows.primary_key = rows.Select(options_.key).column_names();
-    prerequisites_.Plan(publisher_->first(), rows);
-    // Only a text file's types are guesses.
-    const std::string hint =
-        rows.definition ? "" : "choose the column's type with --cast COLUMN=TYPE";
-    NewTable& table = new_tables_.emplace_back(std::move(rows), options_, warehouse_, names_);
-    const Route route = warehouse_.ChooseLoadRoute(table.table(), {}, options_);
-    const auto start = [this, &table, route, hint] {
-      Start();
-      table.Create(*Builders().Acquire());
-      return OpenLoader({.relation = table.hidden(), .hint = hint, .pool = &Builders()},
-                        table.table().name, table.table().columns, route);
-    };
-    return std::make_unique<TableSink>(
-        name.label(), route, start,
-        [this, &table](const Staged& staged) { table.Complete(Builders(), staged.rows); });
-  }
-
   std::unique_ptr<Sink> OpenExisting(const Table& rows, Table target) {
     ExistingTable& table =
         existing_tables_.emplace_back(rows, std::move(target), options_, warehouse_);
@@ -164,38 +120,14 @@ class DatabaseDestination final : public Destination {
     const Route& route = table.route();
     const auto start = [this, &table, route] {
       Start();
-      const auto builders = [this]() -> pg::Pool& { return Builders(); };
-      return OpenLoader(table.Start(publisher_->Acquire(), builders, existing_, names_),
-                        table.target().name, table.columns(), route);
+      const auto builders = [this]() -> pg::Pool& { return workshop_.builders(); };
+      return OpenLoading(warehouse_,
+                         table.Start(publisher_->Acquire(), builders, existing_, workshop_.names()),
+                         table.target().name, table.columns(), route);
     };
     return std::make_unique<TableSink>(
         table.target().name.label(), route, start,
         [&table](const Staged& staged) { table.SetStaged(staged.rows); });
-  }
-
-  TableSink::Loading OpenLoader(Load load, const TableName& name,
-                                const std::vector<Column>& columns, const Route& route) {
-    TableSink::Loading loading;
-    load.label = name.label();
-    for (size_t i = 0; i < columns.size(); ++i) {
-      if (columns[i].generated) continue;
-      loading.columns.push_back(i);
-      load.columns.push_back(columns[i]);
-    }
-    loading.loader = warehouse_.OpenLoader(std::move(load), route);
-    return loading;
-  }
-
-  /// Sessions for hidden tables.
-  pg::Pool& Builders() {
-    const std::scoped_lock lock(start_mutex_);
-    if (builders_) return *builders_;
-    const auto prepare = [this](pg::Connection& builder) {
-      builder.Execute(warehouse_.BuilderSettings());
-    };
-    builders_ = std::make_unique<pg::Pool>(warehouse_.Connect(), prepare, warehouse_.job());
-    prepare(builders_->first());
-    return *builders_;
   }
 
   /// The first change to the database. A dry run never comes here.
@@ -205,8 +137,8 @@ class DatabaseDestination final : public Destination {
     if (std::exchange(started_, true)) return;
     try {
       pg::Connection& session = publisher_->first();
-      names_.Claim(session);
-      prerequisites_.Create(session);
+      RequireRoomForLocks(session, locks_, targets_.size());
+      workshop_.Open(session);
       session.Execute("BEGIN");
     } catch (...) {
       start_failure_ = std::current_exception();
@@ -216,15 +148,13 @@ class DatabaseDestination final : public Destination {
 
   Postgres& warehouse_;
   warehouse::LoadOptions options_;
-  HiddenNames names_;
-  Prerequisites prerequisites_;
+  Workshop workshop_;
   std::unique_ptr<pg::Pool> publisher_;  // One session, whose transaction publishes.
-  std::unique_ptr<pg::Pool> builders_;
   std::set<TableName> targets_;
-  std::deque<NewTable> new_tables_;
   std::deque<ExistingTable> existing_tables_;
   std::vector<ExistingTable*> existing_;
   std::vector<std::string> doomed_;
+  int64_t locks_ = 0;  // That the publishing will take.
   std::mutex start_mutex_;
   std::exception_ptr start_failure_;
   bool started_ = false;

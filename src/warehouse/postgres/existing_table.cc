@@ -9,6 +9,7 @@
 
 #include "pg/type.h"
 #include "warehouse/postgres/apply.h"
+#include "warehouse/postgres/loading.h"
 
 namespace caravan::postgres {
 namespace {
@@ -138,12 +139,7 @@ Load ExistingTable::Start(const pg::Pool::Lease& session,
   }
   std::vector<std::string> columns;
   for (const Column& column : columns_) {
-    if (column.generated) continue;
-    const auto rules = target_.definition->rules.find(column.name);
-    const std::string collation =
-        rules == target_.definition->rules.end() ? "" : rules->second.collation;
-    columns.push_back(fmt::format("{} {}{}", QuoteName(column.name), column.type,
-                                  Clause(" COLLATE {}", collation)));
+    if (!column.generated) columns.push_back(StagingColumnSql(target_, column));
   }
   const Placement placement = warehouse_.PlaceStaging(target_.Select(loaded_columns()), key_);
   const std::string shape =
@@ -167,16 +163,10 @@ void ExistingTable::Apply(pg::Connection& session, std::span<ExistingTable* cons
   std::ranges::sort(staged, {}, [](const ExistingTable* table) { return table->target_.name; });
   for (ExistingTable* table : staged) table->Lock(session);
 
+  std::vector<const Table*> targets;
+  for (const ExistingTable* table : staged) targets.push_back(&table->target_);
   std::vector<ExistingTable*> parents_first;
-  std::set<ExistingTable*> seen;
-  const std::function<void(ExistingTable*)> add = [&](ExistingTable* table) {
-    if (!seen.insert(table).second) return;
-    for (ExistingTable* parent : staged) {
-      if (parent->IsReferredToBy(*table)) add(parent);
-    }
-    parents_first.push_back(table);
-  };
-  std::ranges::for_each(staged, add);
+  for (const size_t i : ParentsFirst(targets)) parents_first.push_back(staged[i]);
 
   if (!staged.empty()) {
     session.Execute("SET CONSTRAINTS ALL DEFERRED");
@@ -184,7 +174,10 @@ void ExistingTable::Apply(pg::Connection& session, std::span<ExistingTable* cons
     for (const ExistingTable* table : parents_first) table->Fill(session);
     session.Execute("SET CONSTRAINTS ALL IMMEDIATE");
   }
-  for (const ExistingTable* table : all) table->AdvanceSequences(session);
+  for (const ExistingTable* table : all) {
+    AdvanceSequences(session, table->target_, table->loaded_columns(), table->target_.name,
+                     table->warehouse_.job());
+  }
 }
 
 void ExistingTable::RefuseStrayChildren(std::span<ExistingTable* const> all) const {
@@ -275,44 +268,21 @@ void ExistingTable::Fill(pg::Connection& session) const {
   if (!staging_) return;
   if (options_.mode == Mode::kMerge) {
     session.Execute("ANALYZE " + staging_->sql());
-    postgres::Apply(session, {.key = key_}, loaded_columns(), *staging_, staged_rows_, target_);
+    Applier applier(session, {.key = key_}, {*staging_, loaded_columns(), staged_rows_}, target_,
+                    Manner::kMerge);
+    applier.Remove();
+    applier.Write();
   } else {
-    RequireAllRows(target_, InsertStaged(session, loaded_columns(), *staging_, target_),
-                   staged_rows_);
+    const std::string sql =
+        fmt::format("{} SELECT * FROM {}", InsertInto(target_, loaded_columns()), staging_->sql());
+    RequireAllRows(target_, session.Execute(sql).affected(), staged_rows_);
   }
   session.Execute("DROP TABLE " + staging_->sql());
 }
 
-void ExistingTable::AdvanceSequences(pg::Connection& session) const {
-  for (const std::string& column : loaded_columns()) {
-    const auto rules = target_.definition->rules.find(column);
-    if (rules == target_.definition->rules.end()) continue;
-    const auto& sequence = rules->second.sequence;
-    if (!sequence || !sequence->owned) continue;
-    const std::string name = sequence->name.sql();
-    const int step = sequence->options.starts_with("INCREMENT -") ? -1 : 1;
-    const auto failure = session.Attempt(
-        fmt::format("SELECT setval({0}, last) FROM (SELECT {1}({2}) AS last FROM {3}) t "
-                    "WHERE {4} * sign(last - (SELECT last_value - {4} * (NOT is_called)::int FROM "
-                    "{5})::numeric) > 0",
-                    QuoteLiteral(name), step > 0 ? "max" : "min", QuoteName(column),
-                    target_.name.sql(), step, name));
-    if (failure) {
-      warehouse_.job().Note(fmt::format("sequence {} was not moved past the new rows: {}",
-                                        sequence->name.label(), failure->what()));
-    }
-  }
-}
-
 void ExistingTable::Analyze(pg::Connection& session) const {
-  const std::string table = target_.name.sql();
-  const int64_t known =
-      session
-          .Query("SELECT reltuples::bigint FROM pg_catalog.pg_class WHERE oid = $1::regclass",
-                 {table})[0]
-          .Int(0);
-  if (options_.mode == Mode::kReplace || staged_rows_ >= known / 100) {
-    session.Execute("ANALYZE " + table);
+  if (options_.mode == Mode::kReplace || staged_rows_ >= KnownRows(session, target_.name) / 100) {
+    session.Execute("ANALYZE " + target_.name.sql());
   }
 }
 

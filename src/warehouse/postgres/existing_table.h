@@ -46,7 +46,6 @@ class ExistingTable {
   static void Empty(pg::Connection& session, std::span<ExistingTable* const> parents_first);
   void RefuseCascade(pg::Connection& session, std::span<ExistingTable* const> emptied) const;
   void Fill(pg::Connection& session) const;
-  void AdvanceSequences(pg::Connection& session) const;
 
   Table target_;
   const warehouse::LoadOptions& options_;

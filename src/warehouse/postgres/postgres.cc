@@ -98,6 +98,17 @@ std::string Postgres::BuilderSettings() const {
   return "SET synchronous_commit = off";
 }
 
+std::string Postgres::ApplierSettings() const {
+  // The defaults would have it read all of a large table for one row in a hundred.
+  return R"(SET random_page_cost = 1.1;
+            SELECT set_config(name, '64MB', false) FROM pg_catalog.pg_settings
+            WHERE name = 'work_mem' AND setting::int < 65536)";
+}
+
+void Postgres::SetEverywhere(pg::Connection& session, const std::string& assignment) {
+  session.Execute("SET LOCAL " + assignment);
+}
+
 Route Postgres::ChooseLoadRoute(const Table& /*target*/, const std::vector<std::string>& /*key*/,
                                 const warehouse::LoadOptions& /*options*/) {
   return CopyRoute();

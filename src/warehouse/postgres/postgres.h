@@ -56,6 +56,12 @@ class Postgres : public warehouse::Warehouse {
   virtual void PrepareToChange(pg::Connection& /*session*/, const Table& /*target*/) {}
   /// Statements for the sessions that build hidden tables.
   [[nodiscard]] virtual std::string BuilderSettings() const;
+  /// And for one that applies change sets.
+  [[nodiscard]] virtual std::string ApplierSettings() const;
+  /// SET LOCAL, on every node.
+  virtual void SetEverywhere(pg::Connection& session, const std::string& assignment);
+  [[nodiscard]] virtual bool is_cluster() const { return false; }
+  [[nodiscard]] virtual bool has_autovacuum() const { return true; }
 
   /// `target` has just the columns that are loaded, and the weight of the rows. `key` is a merge's.
   virtual Route ChooseLoadRoute(const Table& target, const std::vector<std::string>& key,
