@@ -35,10 +35,12 @@ struct Schema {
     Rights rights;
     /// Its users get what only its owner may see: SECURITY DEFINER, or a view past row security.
     bool lends_rights = false;
-    std::vector<std::string> labels;    // Of an enum.
+    /// An enum's labels; as SQL, a composite's attributes or a domain's default and constraints.
+    std::vector<std::string> parts;
     std::optional<int64_t> last_value;  // Of a sequence, if the role may read it.
     bool is_called = false;
-    bool is_populated = false;  // Of a materialized view.
+    /// Of a materialized view: changes with each plain REFRESH, and is 0 before the first.
+    int64_t generation = 0;
     std::string tablespace;
   };
 

@@ -151,6 +151,7 @@ void ForEachKey(type_identity<Definition> /*of*/, auto key) {
   key("classic_partitions", &Definition::classic_partitions);
   key("members", &Definition::members);
   key("rules", &Definition::rules);
+  key("computed", &Definition::computed);
   key("primary_key", &Definition::primary_key);
   key("constraints", &Definition::constraints);
   key("policies", &Definition::policies);
@@ -174,10 +175,10 @@ void ForEachKey(type_identity<Schema::Object> /*of*/, auto key) {
   key("comment", &Object::comment);
   key("rights", &Object::rights);
   key("lends_rights", &Object::lends_rights);
-  key("labels", &Object::labels);
+  key("parts", &Object::parts);
   key("last_value", &Object::last_value);
   key("is_called", &Object::is_called);
-  key("is_populated", &Object::is_populated);
+  key("generation", &Object::generation);
   key("tablespace", &Object::tablespace);
 }
 
@@ -303,6 +304,13 @@ void Unpack(const Json& json, T& value) {
   }
 }
 
+void Resolve(std::vector<Column>& columns) {
+  for (Column& column : columns) {
+    if (column.base_type.empty()) column.base_type = column.type;
+    column.arrow_type = pg::Type(column.base_type).arrow_type();
+  }
+}
+
 void RequireSoundLinks(const Definition& definition) {
   const size_t count = definition.members.size();
   bool sound = count > 0;
@@ -337,13 +345,11 @@ Table UnpackTable(std::string_view json) {
   return Parse(json, [](const Json& parsed) {
     Table table;
     Unpack(parsed, table);
-    for (Column& column : table.columns) {
-      if (column.base_type.empty()) column.base_type = column.type;
-      column.arrow_type = pg::Type(column.base_type).arrow_type();
-    }
+    Resolve(table.columns);
     if (parsed.contains("definition")) {
       const auto definition = std::make_shared<Definition>();
       Unpack(parsed["definition"], *definition);
+      Resolve(definition->computed);
       RequireSoundLinks(*definition);
       table.definition = definition;
     }

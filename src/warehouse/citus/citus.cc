@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "warehouse/citus/cluster_snapshot.h"
+#include "warehouse/citus/definitions.h"
 #include "warehouse/citus/shard_sink.h"
 #include "warehouse/postgres/copy_source.h"
 #include "warehouse/postgres/router.h"
@@ -83,6 +84,7 @@ Citus::Citus(pg::Connection connection, const warehouse::Access& access, Job& jo
     : Postgres(std::move(connection), access, job), workers_(address(), job) {
   mutable_dialect().read_layouts = ReadLayouts;
   mutable_dialect().read_sizes = ReadSizes;
+  AdaptDefinitions(mutable_dialect());
 }
 
 postgres::Placement Citus::Place(Table& table, Definition& definition,

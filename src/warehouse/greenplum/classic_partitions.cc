@@ -6,10 +6,14 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
+
+#include "warehouse/postgres/counterparts.h"
 
 namespace caravan::greenplum {
 namespace {
 
+using postgres::FindUnquoted;
 using Members = std::span<const Definition::Member>;
 
 /// For each partition: its parent's key, and its bound if PostgreSQL has such a one.
@@ -28,20 +32,6 @@ constexpr const char* kRules = R"(
         FROM pg_partition_rule WHERE parchildrelid = ANY($1::oid[])) r
   JOIN pg_partition p ON p.oid = paroid AND NOT paristemplate
   JOIN pg_attribute ON attrelid = parrelid AND attnum = paratts[0])";
-
-/// Where `part` first stands outside quotes.
-size_t FindUnquoted(std::string_view text, std::string_view part) {
-  char quote = '\0';
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (quote == '\0' && text.substr(i).starts_with(part)) return i;
-    if (text[i] == quote) {
-      quote = '\0';
-    } else if (quote == '\0' && (text[i] == '\'' || text[i] == '"')) {
-      quote = text[i];
-    }
-  }
-  return std::string_view::npos;
-}
 
 bool IsClassicKey(std::string_view key) {
   if (!key.starts_with("RANGE (") && !key.starts_with("LIST (")) return false;
@@ -63,6 +53,15 @@ std::string ClassicBound(std::string_view bound) {
   const std::string_view high = bound.substr(middle + kTo.size());
   return Clause("START {} ", low == "(MINVALUE)" ? "" : low) +
          Clause("END {}", high == "(MAXVALUE)" ? "" : high);
+}
+
+/// The server puts the parent's name in front again.
+std::string ShortName(const Definition::Member& parent, const Definition::Member& member) {
+  const std::string& name = member.name.name;
+  if (const size_t mark = name.rfind("_prt_"); mark != std::string::npos)
+    return name.substr(mark + 5);
+  const std::string prefix = parent.name.name + '_';
+  return name.starts_with(prefix) && name != prefix ? name.substr(prefix.size()) : name;
 }
 
 class ClauseWriter {
@@ -97,20 +96,10 @@ class ClauseWriter {
       const Definition::Member& member = members_[child];
       partitions.push_back(
           fmt::format("{}{}PARTITION {} {}{}{}", member.bound == "DEFAULT" ? "DEFAULT " : "",
-                      level > 0 ? "SUB" : "", QuoteName(ShortName(member)),
+                      level > 0 ? "SUB" : "", QuoteName(ShortName(members_[parent], member)),
                       ClassicBound(member.bound), Clause(" WITH ({})", member.storage), *below));
     }
     return fmt::format(" ({})", fmt::join(partitions, ", "));
-  }
-
-  /// The server puts the parent's name in front again.
-  [[nodiscard]] std::string ShortName(const Definition::Member& member) const {
-    const std::string& name = member.name.name;
-    if (const size_t mark = name.rfind("_prt_"); mark != std::string::npos) {
-      return name.substr(mark + 5);
-    }
-    const std::string prefix = members_[member.parent].name.name + '_';
-    return name.starts_with(prefix) && name != prefix ? name.substr(prefix.size()) : name;
   }
 
   Members members_;
@@ -128,11 +117,22 @@ void ReadClassicPartitions(pg::Connection& session, std::span<postgres::Draft> d
   }
   const std::string oids = postgres::MemberOids(drafts);
   std::map<int64_t, std::string> clauses;
+  std::set<int64_t> templated;
   for (const auto row : session.Query(R"(
-      SELECT parrelid, pg_get_partition_def(parrelid, true, false) FROM pg_partition
+      SELECT parrelid, pg_get_partition_def(parrelid, true, false),
+             parrelid IN (SELECT parrelid FROM pg_partition WHERE paristemplate)
+      FROM pg_partition
       WHERE parrelid = ANY($1::oid[]) AND parlevel = 0 AND NOT paristemplate)",
                                       {oids})) {
     clauses[row.Int(0)] = row.Text(1);
+    if (row.Bool(2)) templated.insert(row.Int(0));
+  }
+  // How many indexes each has.
+  std::map<int64_t, int64_t> indexes;
+  for (const auto row : session.Query(
+           "SELECT indrelid, count(*) FROM pg_index WHERE indrelid = ANY($1::oid[]) GROUP BY 1",
+           {oids})) {
+    indexes[row.Int(0)] = row.Int(1);
   }
   std::map<int64_t, std::pair<std::string, std::string>> rules;
   for (const auto row : session.Query(kRules, {oids})) {
@@ -143,6 +143,15 @@ void ReadClassicPartitions(pg::Connection& session, std::span<postgres::Draft> d
     Definition& definition = *draft.definition;
     definition.classic_partitions = clauses[definition.oid];
     const auto partitions = std::span(definition.members).subspan(1);
+    if (templated.contains(definition.oid)) {
+      definition.left_behind.emplace_back("subpartition templates");
+    }
+    if (definition.is_partitioned() && std::ranges::any_of(partitions, [&](const auto& member) {
+          return indexes[member.oid] > indexes[definition.oid] || !member.comment.empty() ||
+                 member.rights != definition.root().rights;
+        })) {
+      definition.left_behind.emplace_back("indexes, grants and comments of single partitions");
+    }
     if (std::ranges::any_of(partitions,
                             [&](const auto& member) { return rules[member.oid].second.empty(); })) {
       continue;
@@ -151,6 +160,37 @@ void ReadClassicPartitions(pg::Connection& session, std::span<postgres::Draft> d
       std::tie(definition.members[member.parent].partition_key, member.bound) = rules[member.oid];
     }
   }
+}
+
+std::string Repartition(const Definition& table, const Definition::Member& partition, bool adds) {
+  const std::string bound = ClassicBound(partition.bound);
+  if (bound.empty() || partition.parent != 0 || !partition.partition_key.empty() ||
+      table.root().partition_key.empty() || !table.members.back().partition_key.empty() ||
+      table.members.back().parent != 0) {
+    return "";
+  }
+  if (!adds) {
+    if (bound.starts_with("END") || table.members.size() <= 2) return "";
+    // It is named by a value that it holds: the start of its range, or the first of its list.
+    const std::string_view values = std::string_view(bound).substr(bound.find('('));
+    const size_t end = FindUnquoted(values, bound.starts_with("START") ? " END (" : ", ");
+    return fmt::format("DROP PARTITION FOR {}{}", values.substr(0, end),
+                       end != std::string_view::npos && bound.starts_with("VALUES") ? ")" : "");
+  }
+  // The source's server may have numbered its partitions otherwise.
+  std::string name = ShortName(table.root(), partition);
+  while (std::ranges::any_of(table.members, [&](const Definition::Member& member) {
+    return ShortName(table.root(), member) == name;
+  })) {
+    name += '_';
+  }
+  if (std::ranges::count(table.members, "DEFAULT", &Definition::Member::bound) == 0) {
+    return fmt::format("ADD PARTITION {} {}{}", QuoteName(name), bound,
+                       Clause(" WITH ({})", partition.storage));
+  }
+  return fmt::format("SPLIT DEFAULT PARTITION {} INTO (PARTITION {}, DEFAULT PARTITION)",
+                     bound.starts_with("VALUES") ? "AT" + bound.substr(bound.find(' ')) : bound,
+                     QuoteName(name));
 }
 
 void RequireRoomForPartitionNames(const TableName& wanted, pg::Connection& session,

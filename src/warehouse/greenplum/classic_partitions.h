@@ -18,6 +18,9 @@ void ReadClassicPartitions(pg::Connection& session, std::span<postgres::Draft> d
 /// several columns, expressions, or branches that differ in shape.
 std::string ToClassicPartitions(std::span<const Definition::Member> members);
 
+/// As Dialect::repartition. It has an action for a partition of the only level.
+std::string Repartition(const Definition& table, const Definition::Member& partition, bool adds);
+
 /// Renaming `hidden` renames its partitions, and cuts their names. Throws if two would be alike.
 void RequireRoomForPartitionNames(const TableName& wanted, pg::Connection& session,
                                   const TableName& hidden);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "warehouse/greenplum/classic_partitions.h"
+#include "warehouse/greenplum/definitions.h"
 #include "warehouse/greenplum/programs.h"
 #include "warehouse/greenplum/segment_sink.h"
 #include "warehouse/greenplum/segment_source.h"
@@ -22,6 +23,7 @@ Greenplum::Greenplum(pg::Connection connection, const warehouse::Access& access,
       cluster_(Cluster::Of(first_session())),
       routes_(cluster_, first_session(), access, job) {
   AdaptDialect(cluster_, mutable_dialect());
+  AdaptDefinitions(mutable_dialect());
 }
 
 postgres::Placement Greenplum::Place(Table& table, Definition& definition,

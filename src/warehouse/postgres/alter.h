@@ -1,9 +1,9 @@
 #pragma once
 
-#include <memory>
 #include <span>
 
 #include "warehouse/postgres/postgres.h"
+#include "warehouse/postgres/rights.h"
 
 namespace caravan::postgres {
 
@@ -20,10 +20,15 @@ class Alterer {
   /// Unless `drops_columns`, a column that the source dropped keeps its data and becomes nullable.
   /// It is renamed to NAME_dropped only once another column wants its name.
   Alterer(Postgres& warehouse, pg::Connection& session, const warehouse::LoadOptions& options,
-          bool drops_columns);
+          bool drops_columns)
+      : warehouse_(warehouse),
+        session_(session),
+        steward_(options, warehouse.job()),
+        drops_columns_(drops_columns) {}
 
-  /// Before the rows change: adds, renames, widens and drops columns, drops NOT NULL, and drops the
-  /// constraints and indexes that are gone or have changed. Throws if the target cannot follow.
+  /// Before the rows change: adds, renames, widens and drops columns, adds and drops partitions,
+  /// drops NOT NULL, and drops the constraints, indexes and policies that are gone or have changed.
+  /// Throws if the target cannot follow.
   void Reshape(const TableName& target, const Table& before, const Table& after);
 
   /// Once the rows are as of `after`: NOT NULL, the primary key, constraints, indexes, defaults,
@@ -37,12 +42,12 @@ class Alterer {
  private:
   Postgres& warehouse_;
   pg::Connection& session_;
-  warehouse::LoadOptions options_;
+  Steward steward_;
   bool drops_columns_;
 };
 
-/// Whether Alterer can make every change. If not (other partitions, distribution or storage), the
-/// table should be made anew from a snapshot.
+/// False if no target could follow (another distribution, partition key or kind of storage), and
+/// the table should be made anew.
 bool CanAlter(const Table& before, const Table& after);
 
 }  // namespace caravan::postgres

@@ -1,5 +1,7 @@
 #include "warehouse/postgres/catalog.h"
 
+#include <arrow/array/array_binary.h>
+#include <arrow/array/array_nested.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -8,6 +10,7 @@
 
 #include "pg/type.h"
 #include "warehouse/postgres/catalog_sql.h"
+#include "warehouse/postgres/rights.h"
 
 namespace caravan::postgres {
 namespace {
@@ -32,8 +35,11 @@ class Reader {
   std::vector<Draft> Read() && {
     ReadMembers();
     ReadAttributes();
+    ReadMissingOfPartitions();
     ReadSequences();
     ReadConstraints();
+    ReadPolicies();
+    ReadAllRights();
     ReadUserTypes();
     ReadSurroundings();
     return std::move(drafts_);
@@ -61,13 +67,28 @@ class Reader {
                                     .storage = row.Text(11),
                                     .pages = row.Int(12),
                                     .bytes = row.Int(13),
-                                    .method = row.Text(14)});
+                                    .method = row.Text(14),
+                                    .tablespace = row.Text(15),
+                                    .unlogged = row.Bool(16),
+                                    .replica_identity = row.Text(17),
+                                    .row_security = row.Bool(18),
+                                    .forces_row_security = row.Bool(19),
+                                    .comment = row.Text(20)});
     }
-    for (const Draft& draft : drafts_) {
-      if (draft.definition->members.empty()) {
-        throw Error(draft.table.name.label() + " was just dropped");
+    std::vector<uint32_t> roots;
+    std::vector<uint32_t> members;
+    for (Draft& draft : drafts_) {
+      Definition& definition = *draft.definition;
+      if (definition.members.empty()) throw Error(draft.table.name.label() + " was just dropped");
+      draft.table.comment = std::exchange(definition.members.front().comment, "");
+      definition.has_row_security = definition.root().row_security;
+      for (const Definition::Member& member : definition.members) {
+        if (member.oid != definition.oid && member.bound.empty()) continue;
+        roots.push_back(definition.oid);
+        members.push_back(member.oid);
       }
     }
+    pairs_ = {NumberArray(roots), NumberArray(members)};
   }
 
   void ReadAttributes() {
@@ -83,50 +104,47 @@ class Reader {
       column->comment = row.Text(6);
       column->number = static_cast<int>(row.Int(10));
       if (!row.IsNull(11)) column->missing = row.Text(11);
-      Definition::ColumnRules rules{row.Text(7), row.Text(8), row.Text(9)};
-      if (!rules.collation.empty() || !rules.expression.empty() || !rules.identity.empty()) {
+      Definition::ColumnRules rules{.collation = row.Text(7),
+                                    .expression = row.Text(8),
+                                    .identity = row.Text(9),
+                                    .settings = TextsOf(row, 12)};
+      if (!rules.collation.empty() || !rules.expression.empty() || !rules.identity.empty() ||
+          !rules.settings.empty()) {
         DraftOf(row).definition->rules[column->name] = std::move(rules);
       }
       DraftOf(row).table.columns.push_back(std::move(*column++));
     }
   }
 
-  void ReadSequences() {
-    constexpr size_t kMostInOneQuery = 500;  // The parser recurses at each UNION.
-    std::vector<Definition::Sequence*> sequences;
-    std::vector<std::string> selects;
-    const auto read_positions = [&] {
-      if (selects.empty()) return;
-      for (const auto row : connection_.Query(fmt::to_string(fmt::join(selects, " UNION ALL ")))) {
-        Definition::Sequence& sequence = *sequences[row.Int(0)];
-        sequence.last_value = row.Int(1);
-        sequence.is_called = row.Bool(2);
-        if (!row.IsNull(3)) sequence.options = row.Text(3);
-      }
-      selects.clear();
+  /// A partitioned table has no rows of its own, so only its partitions have the value.
+  void ReadMissingOfPartitions() {
+    const auto has_partitions = [](const Draft& draft) {
+      return draft.definition->root().kind == 'p';
     };
+    if (dialect_.version < 110000 || std::ranges::none_of(drafts_, has_partitions)) return;
+    for (const auto row : connection_.Query(MissingOfPartitionsSql(), pairs_)) {
+      std::vector<Column>& columns = DraftOf(row).table.columns;
+      const auto column = std::ranges::find(columns, row.Text(1), &Column::name);
+      if (column != columns.end()) column->missing = row.Text(2);
+    }
+  }
+
+  void ReadSequences() {
+    std::vector<Definition::Sequence*> readable;
     for (const auto row : connection_.Query(SequencesSql(dialect_), {roots_})) {
       auto& sequence = DraftOf(row).definition->rules[row.Text(1)].sequence;
       sequence = {{row.Text(2), row.Text(3)}, row.Text(4), row.Text(7), row.Bool(5)};
-      if (!row.Bool(6)) continue;
-      selects.push_back(SequencePositionSql(dialect_, sequences.size(), sequence->name));
-      sequences.push_back(&*sequence);
-      if (selects.size() == kMostInOneQuery) read_positions();
+      if (sequence->owned) {
+        sequence->comment = row.Text(9);
+        owned_sequences_[Oid(row, 8)] = &*sequence;
+      }
+      if (row.Bool(6)) readable.push_back(&*sequence);
     }
-    read_positions();
+    ReadPositions(connection_, dialect_, readable);
   }
 
   void ReadConstraints() {
-    std::vector<uint32_t> roots;
-    std::vector<uint32_t> members;
-    for (const auto& [oids, index] : members_) {
-      const Definition::Member& member = by_oid_.at(oids.first)->definition->members[index];
-      if (index > 0 && member.bound.empty()) continue;
-      roots.push_back(oids.first);
-      members.push_back(oids.second);
-    }
-    for (const auto row :
-         connection_.Query(ConstraintsSql(), {NumberArray(roots), NumberArray(members)})) {
+    for (const auto row : connection_.Query(ConstraintsSql(), pairs_)) {
       Draft& draft = DraftOf(row);
       const Definition::Constraint constraint{
           .kind = static_cast<Definition::Constraint::Kind>(row.Int(2)),
@@ -134,7 +152,12 @@ class Reader {
           .name = row.Text(3),
           .sql = row.Text(4),
           .referenced = {row.Text(5), row.Text(6)},
-          .referenced_as = row.Text(7)};
+          .referenced_as = row.Text(7),
+          .comment = row.Text(9),
+          .tablespace = row.Text(10),
+          .storage = row.Text(11),
+          .is_replica_identity = row.Bool(12),
+          .is_clustered = row.Bool(13)};
       if (constraint.kind == Definition::Constraint::Kind::kPrimaryKey && constraint.member == 0) {
         draft.table.primary_key = draft.definition->primary_key = ParseNameList(row.Text(8));
       }
@@ -142,29 +165,49 @@ class Reader {
     }
   }
 
+  void ReadPolicies() {
+    if (dialect_.version < 100000) return;
+    for (const auto row : connection_.Query(PoliciesSql(), pairs_)) {
+      DraftOf(row).definition->policies.push_back(
+          {.member = members_.at({Oid(row, 0), Oid(row, 1)}),
+           .name = row.Text(2),
+           .scope = row.Text(3),
+           .roles = TextsOf(row, 4),
+           .conditions = row.Text(5),
+           .comment = row.Text(6)});
+    }
+  }
+
+  void ReadAllRights() {
+    std::vector<uint32_t> oids;
+    for (const auto& [pair, index] : members_) oids.push_back(pair.second);
+    for (const auto& [oid, sequence] : owned_sequences_) oids.push_back(oid);
+    auto rights = ReadRights(connection_, RightsOf::kRelations, oids);
+    for (const Draft& draft : drafts_) {
+      for (auto& member : draft.definition->members) member.rights = rights[member.oid];
+    }
+    for (const auto& [oid, sequence] : owned_sequences_) sequence->rights = rights[oid];
+  }
+
   void ReadUserTypes() {
     for (const auto row : connection_.Query(UserTypesSql(), {roots_})) {
       DraftOf(row).definition->types.push_back(
-          {row.Text(1), row.Text(2), row.Text(3), row.Text(4)});
+          {row.Text(1), row.Text(2), row.Text(3), row.Text(4), TextsOf(row, 5)});
     }
   }
 
   void ReadSurroundings() {
     for (const auto row : connection_.Query(SurroundingsSql(dialect_), {roots_})) {
-      Draft& draft = DraftOf(row);
-      Definition& definition = *draft.definition;
+      Definition& definition = *DraftOf(row).definition;
       const std::string what = row.Text(1);
       const TableName other{row.Text(2), row.Text(3)};
-      if (what == "comment") {
-        draft.table.comment = row.Text(3);
-      } else if (what == "view") {
+      if (what == "view") {
         definition.dependent_views.push_back(other.label());
       } else if (what == "referrer" || what == "follower") {
         definition.referrers.push_back({other, what == "follower"});
       } else {
         definition.has_triggers |= what == "triggers" || what == "rules";
         definition.has_parent |= what == "inheritance";
-        definition.has_row_security |= what == "row security";
         definition.left_behind.push_back(what);
       }
     }
@@ -175,7 +218,10 @@ class Reader {
   std::vector<Draft> drafts_;
   std::map<uint32_t, Draft*> by_oid_;
   std::map<std::pair<uint32_t, uint32_t>, size_t> members_;  // By the table's OID and their own.
+  std::map<uint32_t, Definition::Sequence*> owned_sequences_;
   std::string roots_;
+  std::vector<std::string>
+      pairs_;  // The OIDs of tables, and beside them their own and their partitions'.
 };
 
 }  // namespace
@@ -196,50 +242,6 @@ std::vector<Draft> ReadTables(pg::Connection& connection, const Dialect& dialect
   return drafts;
 }
 
-std::vector<std::optional<Relation>> FindRelations(pg::Connection& connection,
-                                                   std::span<const TableName> names) {
-  std::vector<std::string> spelled;
-  for (const TableName& name : names) spelled.push_back(name.sql());
-  std::vector<std::optional<Relation>> relations(names.size());
-  // Before 9.6, to_regclass() takes a cstring.
-  for (const auto row :
-       connection.Query(fmt::format(R"(
-      SELECT place, c.oid, nspname, relname,
-             relkind IN ('r', 'p') AND has_table_privilege(c.oid, 'SELECT')
-      FROM (SELECT place, pg_catalog.to_regclass({}) AS oid
-            FROM unnest($1::text[]) WITH ORDINALITY given(name, place) OFFSET 0) found
-      JOIN pg_catalog.pg_class c ON c.oid = found.oid
-      JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-      WHERE relkind IN ('r', 'p', 'v', 'm', 'f'))",
-                                    connection.server_version() < 90600 ? "textout(name)" : "name"),
-                        {pg::ArrayLiteral(spelled)})) {
-    relations[row.Int(0) - 1] = Relation{Oid(row, 1), {row.Text(2), row.Text(3)}, row.Bool(4)};
-  }
-  return relations;
-}
-
-std::vector<std::optional<Table>> DescribeTables(pg::Connection& connection, const Dialect& dialect,
-                                                 std::span<const TableName> names) {
-  const auto found = FindRelations(connection, names);
-  std::vector<Relation> relations;
-  std::map<uint32_t, size_t> places;  // Two names may lead to one table.
-  for (const auto& relation : found) {
-    if (relation && places.try_emplace(relation->oid, relations.size()).second) {
-      relations.push_back(*relation);
-    }
-  }
-  std::vector<std::optional<Table>> tables(names.size());
-  if (relations.empty()) return tables;
-  const bool alone = !connection.is_in_transaction();
-  if (alone) connection.Execute("BEGIN");
-  const std::vector<Draft> drafts = ReadTables(connection, dialect, relations);
-  if (alone) connection.Execute("COMMIT");
-  for (size_t i = 0; i < found.size(); ++i) {
-    if (found[i]) tables[i] = drafts[places.at(found[i]->oid)].table;
-  }
-  return tables;
-}
-
 std::vector<Column> ResolveTypes(pg::Connection& connection,
                                  std::span<const pg::Result::Field> fields) {
   std::map<std::pair<uint32_t, int>, Column> types;
@@ -256,6 +258,35 @@ std::vector<Column> ResolveTypes(pg::Connection& connection,
     columns.emplace_back(types.at({field.type_oid, field.modifier})).name = field.name;
   }
   return columns;
+}
+
+void ReadPositions(pg::Connection& connection, const Dialect& dialect,
+                   std::span<Definition::Sequence* const> sequences) {
+  constexpr size_t kMostInOneQuery = 500;  // The parser recurses at each UNION.
+  for (size_t next = 0; next < sequences.size();) {
+    std::vector<std::string> selects;
+    for (; next < sequences.size() && selects.size() < kMostInOneQuery; ++next) {
+      selects.push_back(SequencePositionSql(dialect, next, sequences[next]->name));
+    }
+    for (const auto row : connection.Query(fmt::to_string(fmt::join(selects, " UNION ALL ")))) {
+      Definition::Sequence& sequence = *sequences[row.Int(0)];
+      sequence.last_value = row.Int(1);
+      sequence.is_called = row.Bool(2);
+      if (!row.IsNull(3)) sequence.options = row.Text(3);
+    }
+  }
+}
+
+std::vector<std::string> TextsOf(pg::Row row, int column) {
+  const std::string text = row.Text(column);
+  if (text.size() <= 2) return {};
+  static const pg::Type kType("text[]");
+  const pg::Cell cell = text;
+  const auto list = std::static_pointer_cast<arrow::ListArray>(kType.FromText({&cell, 1}).array);
+  const auto elements = std::static_pointer_cast<arrow::StringArray>(list->values());
+  std::vector<std::string> texts;
+  for (const auto element : *elements) texts.emplace_back(element.value_or(""));
+  return texts;
 }
 
 void SetSizes(const pg::Result& sizes, std::span<Draft> drafts) {

@@ -36,6 +36,26 @@ struct Dialect {
   std::function<std::map<uint32_t, std::string>(pg::Connection&, std::span<const Draft>)>
       read_proofs;
 
+  /// Whether DDL may be sent among other statements in one text.
+  bool takes_scripts = true;
+  /// Makes the SET LOCALs that follow hold on every node.
+  std::vector<std::string> share_settings;
+  /// Opens a transaction that changes both tables and what is around them.
+  std::vector<std::string> before_ddl;
+  /// How many samples ANALYZE takes of such a table, if not one.
+  std::function<int64_t(const Definition&)> count_samples;
+  /// What to run before and after the types of `columns` change, if the server needs any help.
+  struct Detour {
+    std::vector<std::string> before;
+    std::vector<std::string> after;
+  };
+  std::function<Detour(const Table& table, std::span<const std::string> columns)> retype;
+  /// For a table with Definition::classic_partitions: the action of ALTER TABLE that adds a
+  /// source's partition or drops one of its own. Empty if there is none.
+  std::function<std::string(const Definition& table, const Definition::Member& partition,
+                            bool adds)>
+      repartition;
+
   static Dialect For(int version);
 
   /// `modern` from that version on, `otherwise` before.
@@ -89,6 +109,13 @@ template <typename Range>
 std::string NumberArray(const Range& numbers) {
   return fmt::format("{{{}}}", fmt::join(numbers, ","));
 }
+
+/// Fills in each one's position and, where only the sequence itself has them, its options.
+void ReadPositions(pg::Connection& connection, const Dialect& dialect,
+                   std::span<Definition::Sequence* const> sequences);
+
+/// The elements of a text[] that has one dimension and no NULLs. NULL itself has none.
+std::vector<std::string> TextsOf(pg::Row row, int column);
 
 /// Sets the bytes of the members that `sizes` lists by OID.
 void SetSizes(const pg::Result& sizes, std::span<Draft> drafts);

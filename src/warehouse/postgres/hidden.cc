@@ -1,6 +1,7 @@
 #include "warehouse/postgres/hidden.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <charconv>
 #include <set>
@@ -29,14 +30,25 @@ void DropTables(pg::Connection& session, std::string_view run) {
   }
 }
 
-/// Cuts between characters, so that `suffix` fits.
-std::string Fit(std::string_view name, std::string_view suffix) {
+/// The relations that have any of these names, in whichever schema.
+std::set<TableName> FindTaken(pg::Connection& session, std::span<const std::string> names) {
+  std::set<TableName> taken;
+  for (const auto row : session.Query(R"(
+      SELECT nspname, relname FROM pg_catalog.pg_class
+      JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace WHERE relname = ANY($1::name[]))",
+                                      {pg::ArrayLiteral(names)})) {
+    taken.insert({row.Text(0), row.Text(1)});
+  }
+  return taken;
+}
+
+}  // namespace
+
+std::string FitName(std::string_view name, std::string_view suffix) {
   size_t size = std::min(name.size(), kMaxNameBytes - suffix.size());
   while (size < name.size() && (name[size] & 0xc0) == 0x80) --size;
   return fmt::format("{}{}", name.substr(0, size), suffix);
 }
-
-}  // namespace
 
 HiddenNames::HiddenNames() : run_(RandomId().substr(0, kRunDigits)) {}
 
@@ -58,44 +70,53 @@ void HiddenNames::Claim(pg::Connection& session) const {
 
 TableName HiddenNames::Hide(const TableName& wanted, bool essential) {
   const std::scoped_lock lock(mutex_);
-  wanted_.push_back({wanted.name, essential});
+  wanted_.push_back({wanted, essential});
   return {wanted.schema, prefix() + std::to_string(wanted_.size() - 1)};
 }
 
-void HiddenNames::Reveal(pg::Connection& session) const {
+void HiddenNames::Reveal(pg::Connection& session, bool in_one_text) const {
   if (wanted_.empty()) return;
+  struct Renaming {
+    TableName hidden;
+    bool is_index;
+    bool essential;
+  };
+  std::vector<Renaming> renamings;
+  std::vector<std::string> names;
   // Tables come last, because Greenplum renames the partitions of a table with it.
-  const auto relations = session.Query(R"(
-    SELECT nspname, relname, relname ~ $1, relkind FROM pg_catalog.pg_class c
-    JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-    WHERE relnamespace IN (SELECT relnamespace FROM pg_catalog.pg_class WHERE relname ~ $1)
-    ORDER BY relkind IN ('r', 'p'), c.oid)",
-                                       {"^" + prefix()});
-  std::set<TableName> taken;
-  for (const auto row : relations) taken.insert({row.Text(0), row.Text(1)});
-  std::set<std::string_view> reserved;
-  for (const Wanted& wanted : wanted_) {
-    if (wanted.essential) reserved.insert(wanted.name);
-  }
-
-  for (const auto row : relations) {
-    if (!row.Bool(2)) continue;
+  for (const auto row : session.Query(R"(
+      SELECT nspname, relname, relkind FROM pg_catalog.pg_class c
+      JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+      WHERE relname >= $1::name AND relname < $2::name
+      ORDER BY relkind IN ('r', 'p'), c.oid)",
+                                      {prefix() + '0', prefix() + ':'})) {
     const TableName hidden{row.Text(0), row.Text(1)};
     size_t number = 0;
     const char* const suffix =
         std::from_chars(&hidden.name[prefix().size()], &hidden.name.back() + 1, number).ptr;
-    if (std::string_view(suffix).starts_with("_1_prt_") && row.Text(3) == "r") continue;
+    if (std::string_view(suffix).starts_with("_1_prt_") && row.Text(2) == "r") continue;
     const Wanted& wanted = wanted_.at(number);
-    TableName name{hidden.schema, Fit(wanted.name + suffix, "")};
-    for (int n = 1; (!wanted.essential || *suffix != '\0') &&
-                    (reserved.contains(name.name) || !taken.insert(name).second);
-         ++n) {
-      name.name = Fit(wanted.name + suffix, std::to_string(n));
-    }
-    const bool is_index = ToLower(row.Text(3)) == "i";
-    session.Execute(fmt::format("ALTER {} {} RENAME TO {}", is_index ? "INDEX" : "TABLE",
-                                hidden.sql(), QuoteName(name.name)));
+    names.push_back(FitName(wanted.name.name + suffix, ""));
+    renamings.push_back({hidden, ToLower(row.Text(2)) == "i", wanted.essential && *suffix == '\0'});
   }
+
+  std::set<TableName> taken = FindTaken(session, names);
+  for (const Wanted& wanted : wanted_) {
+    if (wanted.essential) taken.insert(wanted.name);
+  }
+  std::vector<std::string> statements;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const auto& [hidden, is_index, essential] = renamings[i];
+    TableName name{hidden.schema, names[i]};
+    for (int n = 1; !essential && !taken.insert(name).second; ++n) {
+      name.name = FitName(names[i], std::to_string(n));
+      taken.merge(FindTaken(session, {&name.name, 1}));
+    }
+    statements.push_back(fmt::format("ALTER {} {} RENAME TO {}", is_index ? "INDEX" : "TABLE",
+                                     hidden.sql(), QuoteName(name.name)));
+  }
+  if (in_one_text) statements = {fmt::to_string(fmt::join(statements, ";"))};
+  session.ExecuteEach(statements);
 }
 
 void HiddenNames::Drop(pg::Connection& session) const { DropTables(session, run_); }

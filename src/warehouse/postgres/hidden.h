@@ -28,14 +28,15 @@ class HiddenNames {
   TableName Hide(const TableName& wanted, bool essential = false);
 
   /// Renames every relation of the run, and those that the server named after them.
-  void Reveal(pg::Connection& session) const;
+  /// `in_one_text` is Dialect::takes_scripts, and saves a round trip for each.
+  void Reveal(pg::Connection& session, bool in_one_text) const;
 
   /// Drops every table of the run.
   void Drop(pg::Connection& session) const;
 
  private:
   struct Wanted {
-    std::string name;
+    TableName name;
     bool essential;
   };
 
@@ -45,6 +46,9 @@ class HiddenNames {
   std::mutex mutex_;
   std::vector<Wanted> wanted_;  // By number.
 };
+
+/// `name` and `suffix`, with the name cut between characters so that they fit.
+std::string FitName(std::string_view name, std::string_view suffix);
 
 /// A server's message, with `label` in place of any hidden name.
 std::string Unhide(std::string_view message, const std::string& label);

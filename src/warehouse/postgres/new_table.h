@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/definition.h"
+#include "warehouse/postgres/fitter.h"
 #include "warehouse/postgres/hidden.h"
 #include "warehouse/postgres/postgres.h"
 
@@ -18,7 +19,7 @@ using Counterparts = std::map<TableName, TableName>;
 class NewTable {
  public:
   NewTable(Table table, const warehouse::LoadOptions& options, Postgres& warehouse,
-           HiddenNames& names);
+           HiddenNames& names, Steward& steward);
 
   [[nodiscard]] const TableName& hidden() const { return members_.front(); }
   [[nodiscard]] const Table& table() const { return table_; }
@@ -26,35 +27,33 @@ class NewTable {
   /// Makes it with all that a row is checked against. From then on table() has the columns as
   /// the server made them.
   void Create(pg::Connection& session);
-  /// Once the rows are in: keys, indexes and statistics.
+  /// Once the rows are in: keys, indexes, sequence positions, statistics, owner and grants.
   void Complete(pg::Pool& pool, int64_t rows);
 
   [[nodiscard]] const Counterparts& counterparts() const { return counterparts_; }
   /// In the publishing transaction: what may lead to another of the run's tables, which are `all`.
+  /// A faithful table leaves that to Schemas::Complete(), which sees the tables of every run.
   void Link(pg::Connection& session, const Counterparts& all);
 
  private:
-  [[nodiscard]] std::vector<std::string> CreateSql(bool faithful) const;
-  [[nodiscard]] std::string ColumnSql(const Column& column, bool faithful) const;
+  [[nodiscard]] Fitter Fit(pg::Connection& session) const;
+  [[nodiscard]] std::vector<std::string> CreateSql(pg::Connection& session) const;
+  [[nodiscard]] std::string CreatePlainSql() const;
+  void ResolveBaseTypes(pg::Connection& session);
   void AddRules(pg::Connection& session);
-  void AddConstraint(pg::Connection& session, const Definition::Constraint& constraint);
-  void AddDefaults(pg::Connection& session);
-  void AddSequence(pg::Connection& session, const std::string& column,
-                   const Definition::ColumnRules& rules, const Definition::Sequence& sequence);
-  void SetDefault(pg::Connection& session, const std::string& column,
-                  const std::string& expression);
-  void SetPosition(pg::Connection& session, const std::string& column,
-                   const Definition::Sequence& sequence, const TableName& made);
+  void AddConstraint(Fitter& fitter, const Definition::Constraint& constraint);
+  void AddDefaults(Fitter& fitter);
+  void SetPositions(Fitter& fitter);
+  void Analyze(pg::Connection& session, int64_t rows) const;
+  void HandOver(pg::Connection& session, Fitter& fitter);
   /// A hidden name for something that is called `name` at the source.
-  TableName Hide(const std::string& name);
-  /// Runs the statements, or notes that the target cannot have `what`.
-  bool Carry(pg::Connection& session, const std::string& what,
-             const std::vector<std::string>& statements);
-  void NoteLeftBehind(const std::string& what);
+  TableName Hide(const std::string& schema, const std::string& name);
 
   Table table_;
   Postgres& warehouse_;
   HiddenNames& names_;
+  bool faithful_;
+  Steward& steward_;
   Definition source_;  // Just the chosen columns' rules; empty for a file.
   Counterparts counterparts_;
   Placement placement_;

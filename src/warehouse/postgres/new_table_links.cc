@@ -1,108 +1,96 @@
-// The steps of NewTable that involve other relations: sequences, defaults and foreign keys.
+// The steps of NewTable that involve something else: sequences, defaults, roles and foreign keys.
 
 #include <fmt/format.h>
 
+#include "warehouse/postgres/counterparts.h"
 #include "warehouse/postgres/new_table.h"
 
 namespace caravan::postgres {
-namespace {
 
-/// `expression`, drawing on `sequence` in place of the one that it names.
-std::string DrawingOn(std::string expression, const TableName& sequence) {
-  const size_t start = expression.find("nextval('");
-  const size_t end = expression.find("'::regclass", start);
-  if (end == std::string::npos) return expression;
-  return expression.replace(start, end + 1 - start, "nextval(" + QuoteLiteral(sequence.sql()));
-}
-
-}  // namespace
-
-void NewTable::AddDefaults(pg::Connection& session) {
+void NewTable::AddDefaults(Fitter& fitter) {
   for (const auto& [column, rules] : source_.rules) {
-    if (rules.sequence && rules.sequence->owned) {
-      AddSequence(session, column, rules, *rules.sequence);
-    } else if (!rules.sequence && !table_.columns[table_.Require(column)].generated) {
-      SetDefault(session, column, rules.expression);
+    fitter.Tune(hidden(), column, {}, rules);
+    const auto place = std::ranges::find(table_.columns, column, &Column::name);
+    if (place == table_.columns.end() || place->generated) continue;
+    std::string expression = rules.expression;
+    if (rules.sequence) {
+      if (!rules.sequence->owned) continue;
+      const TableName made = Hide(hidden().schema, rules.sequence->name.name);
+      if (!fitter.Carry(
+              "the sequence of " + Excerpt(column),
+              OwnedSequenceSql(hidden(), column, rules, made, warehouse_.dialect().version))) {
+        continue;
+      }
+      counterparts_[rules.sequence->name] = made;
+      expression = DrawingOn(expression, made);
     }
+    if (!expression.empty()) fitter.SetDefault(hidden(), column, expression);
   }
 }
 
-void NewTable::AddSequence(pg::Connection& session, const std::string& column,
-                           const Definition::ColumnRules& rules,
-                           const Definition::Sequence& sequence) {
-  const TableName made = Hide(sequence.name.name);
-  const std::string type = session.server_version() >= 100000 ? sequence.type : "";
-  const std::vector serial = {
-      fmt::format("CREATE SEQUENCE {}{} {}", made.sql(), Clause(" AS {}", type), sequence.options),
-      fmt::format("ALTER SEQUENCE {} OWNED BY {}.{}", made.sql(), hidden().sql(),
-                  QuoteName(column))};
-  const std::vector identity = {
-      fmt::format("ALTER TABLE {} ALTER {} ADD GENERATED {} AS IDENTITY (SEQUENCE NAME {} {})",
-                  hidden().sql(), QuoteName(column), rules.identity, made.sql(), sequence.options)};
-  if (!Carry(session, "the sequence of " + Excerpt(column),
-             rules.identity.empty() ? serial : identity)) {
-    return;
+void NewTable::SetPositions(Fitter& fitter) {
+  for (const auto& [column, rules] : source_.rules) {
+    if (!rules.sequence || !rules.sequence->owned) continue;
+    const auto made = counterparts_.find(rules.sequence->name);
+    if (made == counterparts_.end()) continue;
+    fitter.SetPosition(hidden(), column, *rules.sequence, made->second.sql());
+    if (faithful_) fitter.Comment("SEQUENCE " + made->second.sql(), "", rules.sequence->comment);
   }
-  counterparts_[sequence.name] = made;
-  SetDefault(session, column, DrawingOn(rules.expression, made));
 }
 
-void NewTable::SetDefault(pg::Connection& session, const std::string& column,
-                          const std::string& expression) {
-  if (expression.empty()) return;
-  Carry(session, "the default of " + Excerpt(column),
-        {fmt::format("ALTER TABLE {} ALTER {} SET DEFAULT {}", hidden().sql(), QuoteName(column),
-                     expression)});
-}
-
-void NewTable::SetPosition(pg::Connection& session, const std::string& column,
-                           const Definition::Sequence& sequence, const TableName& made) {
-  const std::string what = "the position of sequence " + sequence.name.label();
-  const std::string name = QuoteLiteral(made.sql());
-  if (sequence.last_value) {
-    Carry(
-        session, what,
-        {fmt::format("SELECT setval({}, {}, {})", name, *sequence.last_value, sequence.is_called)});
-    return;
+void NewTable::HandOver(pg::Connection& session, Fitter& fitter) {
+  for (size_t i = 0; i < members_.size(); ++i) {
+    Definition::Member member = source_.members[i];
+    if (member.rights.grants) {
+      std::erase_if(*member.rights.grants, [&](const Rights::Grant& grant) {
+        return !grant.column.empty() && !table_.HasAll({grant.column}) &&
+               std::ranges::count(source_.computed, grant.column, &Column::name) == 0;
+      });
+    }
+    fitter.Guard(members_[i], nullptr, member);
   }
-  NoteLeftBehind(what + ", which the role may not read; it goes on after the highest value");
-  Carry(
-      session, what,
-      {fmt::format("SELECT setval({}, max({})) FROM {}", name, QuoteName(column), hidden().sql())});
+  for (const auto& [column, rules] : source_.rules) {
+    if (!rules.sequence || !rules.sequence->owned) continue;
+    const auto made = counterparts_.find(rules.sequence->name);
+    if (made == counterparts_.end()) continue;
+    steward_.Give(session,
+                  {.keyword = "SEQUENCE", .name = made->second.sql(), .is_part_of_table = true},
+                  nullptr, rules.sequence->rights);
+  }
 }
 
 void NewTable::Link(pg::Connection& session, const Counterparts& all) {
+  Fitter fitter = Fit(session);
   for (const auto& [column, rules] : source_.rules) {
-    if (!rules.sequence) continue;
+    if (!rules.sequence || rules.sequence->owned) continue;
     const Definition::Sequence& sequence = *rules.sequence;
     const auto made = all.find(sequence.name);
-    if (sequence.owned) {
-      if (made != all.end()) SetPosition(session, column, sequence, made->second);
-      continue;
-    }
     if (made == all.end() &&
-        session.Query("SELECT pg_catalog.to_regclass($1)", {sequence.name.sql()})[0].IsNull(0) &&
-        Carry(session, "sequence " + sequence.name.label(),
+        session.Query("SELECT pg_catalog.to_regclass($1)", {sequence.name.sql()})[0].IsNull(0)) {
+      if (faithful_) continue;  // It may belong to a table that is still to come.
+      if (fitter.Carry(
+              "sequence " + sequence.name.label(),
               {fmt::format("CREATE SEQUENCE {} {}", sequence.name.sql(), sequence.options)})) {
-      SetPosition(session, column, sequence, sequence.name);
+        fitter.SetPosition(hidden(), column, sequence, sequence.name.sql());
+      }
     }
-    SetDefault(session, column,
-               made == all.end() ? rules.expression : DrawingOn(rules.expression, made->second));
+    fitter.SetDefault(
+        hidden(), column,
+        made == all.end() ? rules.expression : DrawingOn(rules.expression, made->second));
   }
+  fitter.Flush();
+  if (faithful_) return;
 
   for (Definition::Constraint constraint : source_.constraints) {
     if (constraint.kind != Definition::Constraint::Kind::kForeignKey) continue;
     const auto parent = all.find(constraint.referenced);
-    const std::string reference = fmt::format(") REFERENCES {}(", constraint.referenced_as);
-    const size_t at = constraint.sql.find(reference);
-    if (parent == all.end() || at == std::string::npos) {
-      NoteLeftBehind(
+    if (parent == all.end() || !Redirect(constraint, parent->second)) {
+      fitter.NoteLeftBehind(
           fmt::format("foreign key {} to {}", constraint.name, constraint.referenced.label()));
       continue;
     }
-    constraint.sql.replace(at, reference.size(),
-                           fmt::format(") REFERENCES {}(", parent->second.sql()));
-    AddConstraint(session, constraint);
+    AddConstraint(fitter, constraint);
+    fitter.Flush();
   }
 }
 

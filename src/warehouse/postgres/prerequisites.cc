@@ -7,6 +7,7 @@
 
 #include "core/definition.h"
 #include "pg/type.h"
+#include "warehouse/postgres/counterparts.h"
 
 namespace caravan::postgres {
 namespace {
@@ -29,8 +30,18 @@ std::string ElementOf(const std::string& type) {
 
 void Prerequisites::Plan(pg::Connection& session, Table& table) {
   NeedSchema(session, table.name.schema);
+  if (faithful_ && table.definition && table.definition->root().name.schema == table.name.schema) {
+    for (const Definition::Member& member : table.definition->members) {
+      if (member.is_partition) NeedSchema(session, member.name.schema);
+    }
+  }
+  PlanTypes(session, table);
+}
+
+void Prerequisites::PlanTypes(pg::Connection& session, Table& table) {
+  const std::vector<Column> columns = WithComputed(table).columns;
   const auto is_used = [&](const Definition::UserType& type) {
-    return std::ranges::any_of(table.columns, [&](const Column& column) {
+    return std::ranges::any_of(columns, [&](const Column& column) {
       return ElementOf(column.type) == type.name || column.type.starts_with(type.name + '(');
     });
   };

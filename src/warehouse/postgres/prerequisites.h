@@ -14,11 +14,14 @@ namespace caravan::postgres {
 /// The schemas and types that new tables need and the database lacks.
 class Prerequisites {
  public:
-  explicit Prerequisites(Job& job) : job_(job) {}
+  /// With `faithful`, partitions stay in their own schemas, which are then needed too.
+  explicit Prerequisites(Job& job, bool faithful = false) : job_(job), faithful_(faithful) {}
 
   /// Finds what `table` needs, changing nothing, and makes its types safe to put in SQL. A type
   /// that a file names and the database lacks gives way to its base type.
   void Plan(pg::Connection& session, Table& table);
+  /// The same but for schemas, for columns that join a table.
+  void PlanTypes(pg::Connection& session, Table& table);
 
   void Create(pg::Connection& session);
   /// Drops what Create() made, unless something has come to depend on it.
@@ -34,6 +37,7 @@ class Prerequisites {
   bool HasType(pg::Connection& session, const std::string& type);
 
   Job& job_;
+  bool faithful_;
   std::set<std::string> schemas_;
   std::map<std::string, bool> types_;  // Whether each exists or is planned.
   std::vector<Step> steps_;

@@ -7,7 +7,10 @@
 namespace caravan::postgres {
 
 Workshop::Workshop(Postgres& warehouse, const warehouse::LoadOptions& options)
-    : warehouse_(warehouse), options_(options), prerequisites_(warehouse.job()) {}
+    : warehouse_(warehouse),
+      options_(options),
+      prerequisites_(warehouse.job(), options.faithful),
+      steward_(options, warehouse.job()) {}
 
 std::unique_ptr<Sink> Workshop::Add(pg::Connection& session, Table rows,
                                     std::function<void()> starting) {
@@ -17,7 +20,7 @@ std::unique_ptr<Sink> Workshop::Add(pg::Connection& session, Table rows,
   // Only a text file's types are guesses.
   const std::string hint =
       rows.definition ? "" : "choose the column's type with --cast COLUMN=TYPE";
-  NewTable& table = tables_.emplace_back(std::move(rows), options_, warehouse_, names_);
+  NewTable& table = tables_.emplace_back(std::move(rows), options_, warehouse_, names_, steward_);
   const Route route = warehouse_.ChooseLoadRoute(table.table(), {}, options_);
   const auto start = [this, &table, route, hint, starting = std::move(starting)] {
     starting();
@@ -44,7 +47,7 @@ void Workshop::Link(pg::Connection& session) {
 }
 
 void Workshop::Reveal(pg::Connection& session) {
-  if (!tables_.empty()) names_.Reveal(session);
+  if (!tables_.empty()) names_.Reveal(session, warehouse_.dialect().takes_scripts);
 }
 
 void Workshop::Abandon(bool with_prerequisites) {

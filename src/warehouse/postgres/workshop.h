@@ -39,6 +39,7 @@ class Workshop {
   const warehouse::LoadOptions& options_;
   HiddenNames names_;
   Prerequisites prerequisites_;
+  Steward steward_;
   std::mutex mutex_;
   std::unique_ptr<pg::Pool> builders_;
   std::deque<NewTable> tables_;
