@@ -3,11 +3,17 @@
 import argparse
 import sys
 
-from bench import citus, copy, greenplum, report
+from bench import citus, copy, greenplum, replicate, report, store
 from bench.race import CaravanError
 
 # Each is a module with add_options(parser) and run(options).
-BENCHMARKS = {"copy": copy, "greenplum": greenplum, "citus": citus}
+BENCHMARKS = {
+    "copy": copy,
+    "greenplum": greenplum,
+    "citus": citus,
+    "store": store,
+    "replicate": replicate,
+}
 
 
 def main() -> None:

@@ -24,6 +24,7 @@ class Contender:
     command: Sequence[object]
     # Prints its seconds and CPU seconds, so that an interpreter's start-up is not counted.
     times_itself: bool = False
+    beforehand: Callable[[], None] | None = None  # Not timed.
     afterwards: Callable[[], None] | None = None  # Readies its result for the check; not timed.
 
 
@@ -46,8 +47,8 @@ class Race:
     contenders: list[Contender]
     reset: Callable[[], None]  # Before every run.
     read_result: Callable[[], Checksum]  # After every run.
-    expected: Checksum
-    output: Path | None = None  # A file whose size is worth reporting.
+    expected: Checksum | Callable[[], Checksum]
+    output: Path | None = None  # A file or folder whose size is worth reporting.
     coordinator_clock: Callable[[], float] | None = None  # Its CPU seconds so far.
 
 
@@ -77,6 +78,8 @@ class Result:
 
 def run_once(race: Race, contender: Contender, result: Result) -> None:
     race.reset()
+    if contender.beforehand:
+        contender.beforehand()
     coordinator_start = race.coordinator_clock() if race.coordinator_clock else 0
     with tempfile.NamedTemporaryFile("r") as report:
         launcher = [sys.executable, "-I", "-S", stopwatch.__file__, report.name]
@@ -103,11 +106,22 @@ def run_once(race: Race, contender: Contender, result: Result) -> None:
 
     if contender.afterwards:
         contender.afterwards()
-    if (found := race.read_result()) != race.expected:
-        print(f"  expected {race.expected}, found {found}", file=sys.stderr)
+    expected = race.expected() if callable(race.expected) else race.expected
+    if (found := race.read_result()) != expected:
+        print(f"  expected {expected}, found {found}", file=sys.stderr)
         result.problem = "wrong rows"
     if race.output:
-        result.output_bytes = race.output.stat().st_size
+        files = race.output.rglob("*") if race.output.is_dir() else [race.output]
+        result.output_bytes = sum(file.stat().st_size for file in files if file.is_file())
+
+
+def time_caravan(*arguments: object) -> Result:
+    """One run with no peer, whose result the caller checks."""
+    contender, result, nothing = caravan(*arguments), Result(), Checksum(0, 0)
+    run_once(Race([], lambda: None, lambda: nothing, nothing), contender, result)
+    if result.problem:
+        raise CaravanError(f"{' '.join(map(str, contender.command))}: {result.problem}")
+    return result
 
 
 def run_race(race: Race, runs: int, only: Sequence[str] | None = None) -> dict[str, Result]:

@@ -49,6 +49,11 @@ def print_table(title: str, rows: Sequence[Mapping[str, str]]) -> None:
         print("|", " | ".join(cell.replace("|", r"\|") for cell in cells), "|", flush=True)
 
 
+def print_race(title: str, results: Mapping[str, Result], targets: Sequence[Target]) -> None:
+    print_table(title, result_rows(results))
+    print_table(f"{title}: targets", target_rows(results, targets))
+
+
 def result_rows(results: Mapping[str, Result]) -> list[dict[str, str]]:
     rows = []
     for name, result in results.items():
