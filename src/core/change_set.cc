@@ -3,6 +3,8 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "core/error.h"
 
 namespace caravan {
@@ -11,14 +13,16 @@ std::string DonorColumn(size_t place_in_key) {
   return fmt::format("_caravan_donor_{}", place_in_key + 1);
 }
 
+bool CanHaveChanges(const Table& table) {
+  return std::ranges::none_of(table.columns, [](const Column& column) { return column.name.starts_with("_caravan_"); });
+}
+
 Table ChangeSet::RowsFor(const Table& table) const {
-  Table rows{.name = table.name, .columns = table.columns};
-  for (Column& column : rows.columns) {
-    column.not_null = column.generated = false;
-    if (!column.name.starts_with("_caravan_")) continue;
-    throw Error(fmt::format("{} has a column {}, but change sets need such names for themselves",
-                            table.name.label(), Excerpt(column.name)));
+  if (!CanHaveChanges(table)) {
+    throw Error(fmt::format("{} has a column whose name starts with _caravan_, as those of change sets do", table.name.label()));
   }
+  Table rows{.name = table.name, .columns = table.columns};
+  for (Column& column : rows.columns) column.not_null = column.generated = false;
   rows.columns.push_back({kChangeColumn, "bigint", "bigint", arrow::int64()});
   if (has_absent) rows.columns.push_back({kAbsentColumn, "text", "text", arrow::utf8()});
   for (size_t i = 0; has_moves && i < key.size(); ++i) {

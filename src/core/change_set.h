@@ -63,4 +63,7 @@ inline constexpr const char* kAbsentColumn = "_caravan_absent";
 /// With `has_moves`, one for each column of the key. Filled wherever a row has absent cells.
 std::string DonorColumn(size_t place_in_key);
 
+/// False if one of its columns has a name like those.
+bool CanHaveChanges(const Table& table);
+
 }  // namespace caravan
