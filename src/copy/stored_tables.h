@@ -20,8 +20,10 @@ class StoredTables {
  public:
   StoredTables(const std::string& place, const store::Moment& moment, Job& job);
 
-  [[nodiscard]] store::Store& store() const { return *store_; }
+  [[nodiscard]] const std::string& id() const { return store_->id(); }
   [[nodiscard]] std::vector<store::Head> Choose(const warehouse::TableChoice& choice) const;
+  /// The table as of its entry at `version`, which may be later than this one.
+  [[nodiscard]] store::Head HeadAt(const store::Head& head, store::Version version);
   /// `head` may be of any version.
   [[nodiscard]] std::unique_ptr<Source> Open(const store::Head& head, const Selection& selection) const;
 
@@ -30,6 +32,7 @@ class StoredTables {
   std::unique_ptr<store::Store> store_;
   store::State state_;
   std::unique_ptr<store::Lease> lease_;
+  store::State other_;  // The last one that HeadAt() needed.
 };
 
 }  // namespace caravan::copy

@@ -1,25 +1,36 @@
 #include "copy/verify.h"
 
 #include <algorithm>
+#include <deque>
 #include <filesystem>
 #include <map>
 
 #include "copy/casts.h"
+#include "copy/stored_tables.h"
 #include "core/error.h"
 #include "pg/url.h"
+#include "warehouse/replica.h"
 
 namespace caravan::copy {
 namespace {
 
 using warehouse::Warehouse;
 
-/// A table that is open, or files that wait for the other side's types.
+/// A table that is open, one of a store, or files that wait for the other side's types.
 struct Entry {
   std::shared_ptr<warehouse::TableSource> table;
   files::FileSet files;
+  const StoredTables* store = nullptr;
+  store::Head head;
 
-  [[nodiscard]] TableName name() const { return table ? table->table().name : files.name; }
-  [[nodiscard]] std::string label() const { return table ? table->label() : files.path; }
+  [[nodiscard]] TableName name() const {
+    if (store != nullptr) return head.name;
+    return table ? table->table().name : files.name;
+  }
+  [[nodiscard]] std::string label() const {
+    if (store != nullptr) return head.name.label();
+    return table ? table->label() : files.path;
+  }
 };
 
 class Verifier {
@@ -28,13 +39,13 @@ class Verifier {
       : request_(std::move(request)), job_(job), casts_(request_.casts, false) {}
 
   std::vector<Comparison> Run() {
-    const std::vector<Entry> firsts = FindFirsts();
+    std::vector<Entry> firsts = FindFirsts();
     request_.RequireOneIfRenamed(firsts.size());
     std::vector<TableName> names;
     names.reserve(firsts.size());
     for (const Entry& first : firsts) names.push_back(request_.TargetName(first.name()));
-    std::map<TableName, Entry> seconds =
-        pg::IsDatabaseUrl(request_.to) ? FindTables(names) : FindFiles(names);
+    std::map<TableName, Entry> seconds = FindSeconds(firsts, names);
+    if (request_.moment && stores_.empty()) throw Error(ErrorKind::kUsage, "--version and --at are for reading a store");
 
     std::vector<Comparison> comparisons;
     for (size_t i = 0; i < firsts.size(); ++i) {
@@ -53,10 +64,18 @@ class Verifier {
 
  private:
   [[nodiscard]] bool IsWholeSetCompared() const {
-    return request_.names_many_tables() && request_.into.empty() && request_.into_schema.empty();
+    return request_.names_many_tables() && request_.into.empty() && request_.into_schema.empty() && !is_target_;
+  }
+
+  std::vector<Entry> FindStored(const std::string& place, const warehouse::TableChoice& choice) {
+    const StoredTables& store = stores_.emplace_back(place, request_.moment, job_);
+    std::vector<Entry> entries;
+    for (const store::Head& head : store.Choose(choice)) entries.push_back({.store = &store, .head = head});
+    return entries;
   }
 
   std::vector<Entry> FindFirsts() {
+    if (IsStore(request_.from, job_)) return FindStored(request_.from, request_.choice);
     std::vector<Entry> entries;
     if (pg::IsDatabaseUrl(request_.from)) {
       first_ = Warehouse::Open(request_.from, request_.access, job_);
@@ -69,9 +88,62 @@ class Verifier {
     return entries;
   }
 
+  std::map<TableName, Entry> FindSeconds(std::vector<Entry>& firsts, std::vector<TableName>& names) {
+    if (IsStore(request_.to, job_)) return FindInStore(names);
+    if (!pg::IsDatabaseUrl(request_.to)) return FindFiles(names);
+    second_ = Warehouse::Open(request_.to, request_.access, job_);
+    is_target_ = !stores_.empty();
+    return is_target_ && !request_.moment ? FindApplied(firsts, names) : FindTables(names);
+  }
+
+  /// Makes each of `firsts` the version that the target has, and `names` where it has it.
+  std::map<TableName, Entry> FindApplied(std::vector<Entry>& firsts, std::vector<TableName>& names) {
+    const auto replica = second_->OpenReplica({});
+    const bool is_named = !request_.into.empty() || !request_.into_schema.empty();
+    const auto versions = [&](const std::vector<warehouse::Marker>& markers) {
+      std::multimap<std::string, std::pair<TableName, store::Version>> by_source;
+      for (const warehouse::Marker& marker : markers) {
+        if (marker.store == stores_.front().id()) by_source.insert({marker.source, {marker.table, marker.version}});
+      }
+      return by_source;
+    };
+    // A follower may move on between the look at its markers and the snapshot of its rows.
+    for (int tries = 0; tries < 100; ++tries) {
+      const auto applied = versions(replica->Markers());
+      for (size_t i = 0; i < firsts.size(); ++i) {
+        const TableName usual = request_.TargetName(firsts[i].name());
+        const auto [first, last] = applied.equal_range(firsts[i].head.table);
+        auto marked = std::find_if(first, last, [&](const auto& each) {
+          const TableName& table = each.second.first;
+          return table.name == usual.name && (usual.schema.empty() || table.schema == usual.schema);
+        });
+        if (marked == last && !is_named) marked = first;
+        if (marked == last) continue;
+        names[i] = marked->second.first;
+        firsts[i].head = stores_.front().HeadAt(firsts[i].head, marked->second.second);
+      }
+      auto tables = FindTables(names);
+      if (versions(replica->Markers()) == applied) return tables;
+    }
+    throw Error("the target moves on too quickly to be compared", "`caravan pause` holds it still");
+  }
+
+  std::map<TableName, Entry> FindInStore(std::vector<TableName>& names) {
+    const warehouse::TableChoice& choice = request_.choice;
+    const std::vector<TablePattern> wanted(choice.tables.begin(), choice.tables.end());
+    std::map<TableName, Entry> entries;
+    for (const Entry& entry : FindStored(request_.to, {.excluded = choice.excluded})) {
+      const auto named = std::ranges::find_if(names, [&](const TableName& name) {
+        return name.name == entry.head.name.name && (name.schema.empty() || name.schema == entry.head.name.schema);
+      });
+      if (named != names.end()) *named = entry.head.name;
+      if (named != names.end() || wanted.empty() || MatchesAny(wanted, entry.head.name)) entries[entry.head.name] = entry;
+    }
+    return entries;
+  }
+
   /// Qualifies `names` as the second database would.
   std::map<TableName, Entry> FindTables(std::vector<TableName>& names) {
-    second_ = Warehouse::Open(request_.to, request_.access, job_);
     warehouse::TableChoice choice{.excluded = request_.choice.excluded};
     for (TableName& name : names) {
       if (name.name.empty()) {
@@ -127,7 +199,7 @@ class Verifier {
     const auto rank = [&](size_t side) {
       const auto kind =
           formats[side] ? formats[side] : files::FileKind::OfPath(entries[side].files.path);
-      return entries[side].table ? 2 : (kind && kind->is_text() ? 0 : 1);
+      return entries[side].table || entries[side].store ? 2 : (kind && kind->is_text() ? 0 : 1);
     };
     const size_t typed = rank(1) >= rank(0) ? 1 : 0;
     std::array<Side, 2> sides;
@@ -135,13 +207,20 @@ class Verifier {
     files::ReadOptions options = request_.ReadAs(formats[1 - typed]);
     options.target = sides[typed].source->table();
     sides[1 - typed] = Open(entries[1 - typed], options);
-    return Compare(std::move(sides), typed, request_.key, job_);
+    Comparison comparison = Compare(std::move(sides), typed, request_.key, job_);
+    // A stream's target keeps the columns that the source has dropped.
+    if (is_target_ && !entries[0].head.stream.empty()) comparison.lone_columns[1].clear();
+    return comparison;
   }
 
   Side Open(const Entry& entry, files::ReadOptions options) {
     if (entry.table) {
       std::shared_ptr<Source> cast = casts_.Apply(entry.table, job_);
       return {cast, cast == entry.table ? entry.table.get() : nullptr, [cast] { return cast; }};
+    }
+    if (entry.store != nullptr) {
+      const auto open = [this, entry] { return casts_.Apply(entry.store->Open(entry.head, request_.selection), job_); };
+      return {open(), nullptr, open};
     }
     options.cast = [this](Table& table) { casts_.Apply(table); };
     const auto open = [this, set = entry.files, options] {
@@ -157,6 +236,8 @@ class Verifier {
   Request request_;
   Job& job_;
   Casts casts_;
+  std::deque<StoredTables> stores_;
+  bool is_target_ = false;  // The first place is a store, and the second a database.
   std::unique_ptr<Warehouse> first_;
   std::unique_ptr<Warehouse> second_;
 };

@@ -70,7 +70,7 @@ void State::Apply(const Commit& next) {
   // All names are freed first, since tables may swap them.
   for (const Entry& entry : next.entries) {
     Head& head = tables[entry.table];
-    if (head.version > 0 && !head.dropped) names.erase(head.name);
+    if (Find(head.name) == &head) names.erase(head.name);
     Advance(head, entry, next.version);
   }
   for (const Entry& entry : next.entries) {
@@ -103,7 +103,9 @@ void State::Apply(const Commit& next) {
 void State::IndexNames() {
   names.clear();
   for (const auto& [id, head] : tables) {
-    if (!head.dropped) names[head.name] = id;
+    // While a stream is not whole, a table may have taken a name that another has yet to give up.
+    const Head* const namesake = Find(head.name);
+    if (!head.dropped && (namesake == nullptr || namesake->version < head.version)) names[head.name] = id;
   }
 }
 
