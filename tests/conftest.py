@@ -11,6 +11,8 @@ from harness.postgres import environment_bin, postgres_server
 
 # Otherwise the AWS SDK looks for credentials and a region on the network.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# A closed port, so that a test that forgets its S3 fixture cannot reach the real one.
+os.environ["AWS_ENDPOINT_URL"] = "http://127.0.0.1:9"
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 

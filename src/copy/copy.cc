@@ -113,7 +113,7 @@ class Copier {
   }
 
   void OpenFiles() {
-    for (const files::FileSet& set : request_.FindFiles()) {
+    for (const files::FileSet& set : request_.FindFiles(job_.stop_token())) {
       if (on_segments_) on_segments_->AddFiles(set);
       files::ReadOptions options = request_.ReadAs(request_.from_format());
       options.cast = [this](Table& table) { casts_.Apply(table); };

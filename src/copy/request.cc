@@ -3,17 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "core/error.h"
 #include "pg/url.h"
+#include "storage/storage.h"
 
 namespace caravan::copy {
 namespace {
 
 bool TellsFormat(const std::string& path) {
-  std::error_code ignored;
-  return files::FileKind::OfPath(path) || std::filesystem::is_directory(path, ignored);
+  return files::FileKind::OfPath(path) || storage::Inspect(path).shape == storage::Shape::kFolder;
 }
 
 }  // namespace
@@ -34,7 +33,7 @@ TableName Request::TargetName(const TableName& source) const {
 }
 
 std::optional<files::FileKind> Request::from_format() const {
-  return !pg::IsDatabaseUrl(to) && TellsFormat(from) ? std::nullopt : format;
+  return !pg::IsDatabaseUrl(to) && !pg::IsDatabaseUrl(from) && TellsFormat(from) ? std::nullopt : format;
 }
 
 std::optional<files::FileKind> Request::to_format() const {
@@ -42,8 +41,8 @@ std::optional<files::FileKind> Request::to_format() const {
   return is_for_source && files::FileKind::OfPath(to) ? std::nullopt : format;
 }
 
-std::vector<files::FileSet> Request::FindFiles() {
-  std::vector<files::FileSet> sets = files::FindTables(from, {.kind = from_format()});
+std::vector<files::FileSet> Request::FindFiles(const std::stop_token& stop) {
+  std::vector<files::FileSet> sets = files::FindTables(from, {.kind = from_format()}, stop);
   if (sets.size() == 1 && sets.front().path == from) {
     if (!choice.tables.empty() && (names_many_tables() || !into.empty())) {
       throw Error(ErrorKind::kUsage,

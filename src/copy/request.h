@@ -39,7 +39,7 @@ struct Request {
   }
 
   /// The tables in the files at `from`. If there is just one, --table is taken for --into.
-  std::vector<files::FileSet> FindFiles();
+  std::vector<files::FileSet> FindFiles(const std::stop_token& stop);
   /// Throws if --into would have to name several tables.
   void RequireOneIfRenamed(size_t tables) const;
 };

@@ -9,7 +9,7 @@
 namespace caravan::copy {
 
 bool IsStore(const std::string& place, Job& job) {
-  return !pg::IsDatabaseUrl(place) && storage::Inspect(place).shape == storage::Shape::kFolder &&
+  return !pg::IsDatabaseUrl(place) && storage::Inspect(place, job.stop_token()).shape == storage::Shape::kFolder &&
          store::Store::IsOne(place, job);
 }
 
@@ -35,8 +35,8 @@ store::Head StoredTables::HeadAt(const store::Head& head, store::Version version
               "restore brings it up to date");
 }
 
-std::unique_ptr<Source> StoredTables::Open(const store::Head& head, const Selection& /*selection*/) const {
-  return store::ReadTable(*store_, store_->Chain(head), job_);
+std::unique_ptr<Source> StoredTables::Open(const store::Head& head, const Selection& selection) const {
+  return files::Select(store::ReadTable(*store_, store_->Chain(head), job_), selection, job_);
 }
 
 }  // namespace caravan::copy

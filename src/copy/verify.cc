@@ -83,7 +83,7 @@ class Verifier {
         entries.push_back({std::move(table)});
       }
     } else {
-      for (files::FileSet& set : request_.FindFiles()) entries.push_back({nullptr, std::move(set)});
+      for (files::FileSet& set : request_.FindFiles(job_.stop_token())) entries.push_back({nullptr, std::move(set)});
     }
     return entries;
   }
@@ -175,7 +175,7 @@ class Verifier {
 
   std::map<TableName, Entry> FindFiles(const std::vector<TableName>& names) {
     const std::vector<files::FileSet> sets =
-        files::FindTables(request_.to, {.kind = request_.to_format()});
+        files::FindTables(request_.to, {.kind = request_.to_format()}, job_.stop_token());
     if (sets.size() == 1 && sets.front().path == request_.to) {
       if (names.size() == 1) return {{names.front(), {nullptr, sets.front()}}};
       throw Error(ErrorKind::kUsage, request_.to + " holds one table", "choose one with --table");

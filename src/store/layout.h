@@ -6,12 +6,13 @@
 #include <string_view>
 #include <vector>
 
+#include "files/file_names.h"
 #include "storage/folder.h"
 #include "store/commit.h"
 
 namespace caravan::store {
 
-inline constexpr const char* kIdentityFile = "caravan-store.json";
+inline constexpr const char* kIdentityFile = files::kStoreMarker.data();
 inline constexpr const char* kLogFolder = "log/";
 inline constexpr const char* kCheckpointFolder = "checkpoints/";
 inline constexpr const char* kFloorFolder = "floors/";
