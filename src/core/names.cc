@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <fnmatch.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <random>
 #include <ranges>
 
 #include "core/error.h"
@@ -125,8 +125,9 @@ std::string ToLower(std::string_view ascii) {
 }
 
 std::string RandomId() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}", random(), random());
+  uint64_t random = 0;
+  if (getentropy(&random, sizeof random) != 0) throw Error("the system gives no random numbers");
+  return fmt::format("{:016x}", random);
 }
 
 }  // namespace caravan
