@@ -46,10 +46,12 @@ struct Receipt {
 /// call may be made again.
 class Archive {
  public:
-  /// Whether the folder holds an archive, of whatever format.
+  /// Whether the folder holds a Delta table, which Open() then takes or refuses.
   static bool IsAt(storage::Folder& folder);
   /// Null if the folder holds no Delta table. Throws if it holds another, or a newer format.
   static std::unique_ptr<Archive> Open(storage::Folder& folder);
+  /// As Open(), but throws if there is none.
+  static std::unique_ptr<Archive> Require(storage::Folder& folder);
   /// Creates it with `columns` in an empty folder, or else opens it and adopts `settings`.
   static std::unique_ptr<Archive> OpenToWrite(storage::Folder& folder, const Settings& settings,
                                               const arrow::FieldVector& columns);

@@ -4,11 +4,14 @@
 #include <cstdint>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "archive/archive.h"
 #include "core/job.h"
 
 namespace caravan::archive {
+
+struct Plan;
 
 /// A day's fresh files are sealed once they reach `bytes`, or the oldest has waited for `every`.
 struct SealOptions {
@@ -30,20 +33,23 @@ class Sealer {
  public:
   Sealer(Archive& archive, SealOptions options) : archive_(archive), options_(options) {}
 
-  /// Does what is due, which may take minutes, and costs no request if nothing is. Call it every
-  /// second or so. It uses `job`'s threads and all of its memory, so give it a Job of its own,
+  /// Does what is due, which may take minutes, and costs two small reads if nothing is. Call it
+  /// every few seconds. It uses `job`'s threads and all of its memory, so give it a Job of its own,
   /// and a new one after an Error.
   Sealed Tend(Job& job);
   /// Returns once every row that was committed before the call is in `closed/`.
   Sealed SealAll(Job& job);
 
  private:
-  Sealed Run(bool all, Job& job);
+  /// Commits the plans that are due, and returns them with the others' that are as old as `stale`.
+  std::vector<Plan> MakePlans(Time deadline, Time stale);
+  void Finish(const std::vector<Plan>& plans, Sealed& sealed, Job& job);
+  void SweepIfDue(Job& job);
 
   Archive& archive_;
   SealOptions options_;
   std::set<std::string> own_;  // The outputs of the plans that it made and has not finished.
-  Time next_sweep_;
+  Time last_sweep_;
 };
 
 }  // namespace caravan::archive

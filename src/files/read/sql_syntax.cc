@@ -126,6 +126,48 @@ struct RangeCondition {
   }
 };
 
+using Values = std::optional<std::vector<std::string>>;
+
+/// Only a constant that DuckDB would compare with the column's own values, rather than with casts.
+Values LiteralFor(const Column& column, const json& expression) {
+  if (Text(expression, "class") != "CONSTANT") return std::nullopt;
+  const json& constant = expression["value"];
+  const std::string type = Text(constant["type"], "id");
+  const bool is_integer = pg::Type(column.base_type).family() == pg::Family::kInteger;
+  if (!constant.contains("value")) return std::nullopt;
+  if (is_integer && (type == "INTEGER" || type == "BIGINT"))
+    return std::vector{constant["value"].dump()};
+  const std::string text = Text(constant, "value");
+  // DuckDB and PostgreSQL escape bytes in different ways.
+  if (is_integer || type != "VARCHAR" || text.find('\\') != std::string::npos) return std::nullopt;
+  return std::vector{text};
+}
+
+Values ValuesIn(const json& condition, const Table& table, const Column& column) {
+  const auto is_column = [&](const json& expression) {
+    const Column* const referenced = Referenced(table, expression);
+    return referenced != nullptr && referenced->name == column.name;
+  };
+  const std::string type = Text(condition, "type");
+  if (type == "COMPARE_EQUAL") {
+    if (is_column(condition["left"])) return LiteralFor(column, condition["right"]);
+    return is_column(condition["right"]) ? LiteralFor(column, condition["left"]) : std::nullopt;
+  }
+  const bool is_in = type == "COMPARE_IN" && is_column(condition["children"][0]);
+  if (!is_in && !type.starts_with("CONJUNCTION_")) return std::nullopt;
+  const json& children = condition["children"];
+  Values all;
+  for (size_t i = is_in ? 1 : 0; i < children.size(); ++i) {
+    Values some = is_in ? LiteralFor(column, children[i]) : ValuesIn(children[i], table, column);
+    // One side of an AND is enough, while an OR needs all.
+    if (some.has_value() == (type == "CONJUNCTION_AND")) return some;
+    if (!some) continue;
+    if (!all) all.emplace();
+    all->insert(all->end(), some->begin(), some->end());
+  }
+  return all;
+}
+
 json Parse(DuckDb& duckdb, const std::string& sql) {
   return json::parse(
       duckdb.Text(fmt::format("SELECT json_serialize_sql({})::VARCHAR", DuckDb::Literal(sql))));
@@ -262,6 +304,10 @@ std::optional<Column> SqlSyntax::Untouched(const std::string& result) const {
     }
   }
   return source == nullptr ? std::nullopt : std::optional(*source);
+}
+
+Values SqlSyntax::OnlyValues(const Column& column) const {
+  return ReadsOnlyT() ? ValuesIn(select()["where_clause"], table_, column) : std::nullopt;
 }
 
 Pruner SqlSyntax::MakePruner() const {

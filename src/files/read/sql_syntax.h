@@ -27,6 +27,10 @@ class SqlSyntax {
   /// Rules out the parts of `t` in which no row can pass the WHERE clause. Null if none can be.
   [[nodiscard]] Pruner MakePruner() const;
 
+  /// Values of which a row must have one in `column`, of integers, text or bytes, to pass the WHERE
+  /// clause. nullopt if there may be others.
+  [[nodiscard]] std::optional<std::vector<std::string>> OnlyValues(const Column& column) const;
+
   /// Whether it has nothing after its WHERE clause.
   [[nodiscard]] bool ends_at_where() const;
 

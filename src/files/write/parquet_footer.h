@@ -9,9 +9,13 @@
 
 namespace caravan::files {
 
-/// Adds the metadata of chunks that have been moved `shift` bytes further on.
+/// Adds the metadata of chunks that have been moved `shift` bytes further on, without the bounds
+/// that are longer than `longest_bound`.
 void CopyChunks(const parquet::RowGroupMetaData& row_group, int64_t shift,
-                parquet::RowGroupMetaDataBuilder& copy);
+                parquet::RowGroupMetaDataBuilder& copy, size_t longest_bound = SIZE_MAX);
+
+/// The bytes of a footer between its head and its first row group.
+std::string FooterCounts(int64_t rows, size_t row_groups);
 
 /// The footer of a file whose row groups were written elsewhere. It keeps them serialised: as
 /// objects they take ten times the memory, which a long and wide table could not afford.
@@ -22,9 +26,12 @@ class ParquetFooter {
                 std::shared_ptr<parquet::WriterProperties> properties);
 
   /// The next row group, which must have rows, lies `shift` bytes further on than it says.
-  void Add(const parquet::RowGroupMetaData& row_group, int64_t shift);
+  /// `blooms` places its Bloom filters, as those of row group 0.
+  void Add(const parquet::RowGroupMetaData& row_group, int64_t shift,
+           const parquet::IndexLocations& blooms = {});
 
-  /// The metadata and its length. Call it once.
+  /// The metadata and its length. Call it once. If there are row groups, the buffers are the head,
+  /// the counts, one for each row group, the rest, and the length.
   arrow::BufferVector Finish(const std::shared_ptr<const arrow::KeyValueMetadata>& key_values);
 
  private:

@@ -1,0 +1,249 @@
+#include "archive/rewrite.h"
+
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "archive/bloom.h"
+#include "archive/data_file.h"
+#include "archive/file_writer.h"
+#include "archive/layout.h"
+#include "archive/sorted_runs.h"
+#include "core/pump.h"
+#include "delta/log.h"
+
+namespace caravan::archive {
+namespace {
+
+constexpr int kSealedZstdLevel = 3;
+/// One key's rows are in one or two row groups, which should be a small share of a sorted file.
+constexpr int64_t kSortedGroups = 128;
+/// Below this, the footer and the loss in compression outweigh that.
+constexpr int64_t kLeastGroupBytes = 96 << 10;
+/// What an array costs in memory besides its values.
+constexpr int64_t kArrayBytes = 512;
+
+Design DesignFor(const Archive& archive, const Plan& plan) {
+  Design design{archive.schema()};
+  const auto closed = ParseClosedPath(plan.output);
+  if (!closed) return design;
+  arrow::FieldVector fields = design.schema->fields();
+  fields.resize(std::min<size_t>(fields.size(), closed->columns));
+  design = {arrow::schema(std::move(fields)), kSealedZstdLevel};
+  for (const std::string& name : archive.settings().sort_by) {
+    const int place = design.schema->GetFieldIndex(name);
+    if (place >= 0 && std::ranges::count(design.sort_by, place) == 0)
+      design.sort_by.push_back(place);
+  }
+  design.blooms = design.sort_by;
+  if (design.blooms.empty()) design.blooms = {design.schema->GetFieldIndex(kKeyColumn)};
+  std::erase_if(design.blooms, [&](int place) {
+    return place < 0 || !CanHaveBloom(*design.schema->field(place)->type());
+  });
+  return design;
+}
+
+/// A plan's rows, in runs that threads can read side by side.
+class Inputs {
+ public:
+  struct Part {
+    std::shared_ptr<const DataFile> file;
+    std::vector<int> groups;
+  };
+  using Run = std::vector<Part>;
+
+  Inputs(storage::Folder& folder, const Plan& plan, std::shared_ptr<arrow::Schema> schema,
+         int64_t run_bytes)
+      : folder_(folder), plan_(plan), schema_(std::move(schema)), run_bytes_(run_bytes) {}
+
+  /// Empty after the last. Safe from any thread.
+  Run Next() {
+    const std::scoped_lock lock(mutex_);
+    Run run;
+    for (int64_t bytes = 0; bytes < run_bytes_ && HasMore(); ++group_) {
+      if (run.empty() || run.back().file != file_) run.push_back({file_});
+      run.back().groups.push_back(group_);
+      bytes += file_->footer().RowGroup(group_)->num_rows() * row_bytes_ +
+               schema_->num_fields() * kArrayBytes;
+    }
+    return run;
+  }
+
+  [[nodiscard]] bool ended() {
+    const std::scoped_lock lock(mutex_);
+    return !HasMore();
+  }
+
+  [[nodiscard]] arrow::RecordBatchVector Read(const Run& run) const {
+    arrow::RecordBatchVector batches;
+    for (const auto& [file, groups] : run) {
+      for (const int group : groups)
+        file->Read({group}, schema_, INT32_MAX, [&](const auto& rows) { batches.push_back(rows); });
+    }
+    return batches;
+  }
+
+ private:
+  bool HasMore() {
+    while (!file_ || group_ == file_->footer().num_row_groups()) {
+      if (next_ == plan_.inputs.size()) return false;
+      const delta::Add& input = plan_.inputs[next_];
+      file_ = DataFile::OpenWhole(folder_, input);
+      group_ = 0;
+      ++next_;
+      const Facts facts = Facts::Of(input).value();
+      const auto has = [&](const auto& field) { return file_->Find(field->name()) >= 0; };
+      if (std::ranges::count_if(schema_->fields(), has) != file_->footer().num_columns()) {
+        throw Error(fmt::format("{} has a column that the archive's schema lacks", file_->label()));
+      }
+      row_bytes_ = facts.plain_bytes / facts.tally.rows + 1 +
+                   int64_t{8} * (schema_->num_fields() - facts.columns);
+    }
+    return true;
+  }
+
+  storage::Folder& folder_;
+  const Plan& plan_;
+  std::shared_ptr<arrow::Schema> schema_;
+  int64_t run_bytes_;
+  std::mutex mutex_;
+  size_t next_ = 0;
+  std::shared_ptr<const DataFile> file_;
+  int group_ = 0;
+  int64_t row_bytes_ = 0;
+};
+
+using Task = std::function<arrow::RecordBatchVector()>;
+
+/// Encodes side by side the rows of the tasks that `next` gives until it gives none, in order.
+void WriteInOrder(const std::function<Task()>& next, FileWriter& writer, int64_t group_bytes,
+                  Job& job) {
+  while (true) {
+    std::vector<Task> tasks;
+    for (Task task; std::ssize(tasks) < job.limits().jobs && (task = next());)
+      tasks.push_back(task);
+    if (tasks.empty()) return;
+    std::vector<std::vector<FileWriter::RowGroup>> encoded(tasks.size());
+    RunSideBySide(tasks.size(), job,
+                  [&](size_t i) { encoded[i] = writer.Encode(tasks[i](), group_bytes); });
+    for (const auto& groups : encoded) {
+      for (const auto& group : groups) writer.Add(group);
+    }
+  }
+}
+
+void WriteAsTheyCame(Inputs& inputs, FileWriter& writer, int64_t group_bytes, Job& job) {
+  const auto next = [&]() -> Task {
+    Inputs::Run run = inputs.Next();
+    if (run.empty()) return nullptr;
+    return [&inputs, run = std::move(run)] { return inputs.Read(run); };
+  };
+  WriteInOrder(next, writer, group_bytes, job);
+}
+
+void WriteSorted(Inputs& inputs, const Design& design, const Plan& plan, FileWriter& writer,
+                 int64_t run_bytes, Job& job) {
+  std::vector<int> columns = design.sort_by;
+  for (const char* name : {kPartitionColumn, kOffsetColumn})
+    columns.push_back(design.schema->GetFieldIndex(name));
+  const Order order(std::move(columns));
+  const int64_t plain_bytes = plan.whole.plain_bytes;
+  const int64_t group_bytes =
+      plain_bytes / std::clamp<int64_t>(plan.bytes / kLeastGroupBytes, 1, kSortedGroups) + 1;
+
+  Inputs::Run first = inputs.Next();
+  if (inputs.ended()) {
+    const auto sorted = order.Sort(inputs.Read(first));
+    for (const auto& group : writer.Encode({sorted}, group_bytes)) writer.Add(group);
+    return;
+  }
+  SortedRuns runs(order, design.schema, run_bytes, plain_bytes);
+  RunSideBySide(job.limits().jobs, job, [&](size_t thread) {
+    for (auto run = thread == 0 ? std::move(first) : inputs.Next(); !run.empty();
+         run = inputs.Next()) {
+      job.ThrowIfCancelled();
+      runs.Add(inputs.Read(run));
+    }
+  });
+  const std::vector<KeyRange> ranges = runs.Ranges();
+  const auto next = [&, range = ranges.begin()]() mutable -> Task {
+    if (range == ranges.end()) return nullptr;
+    return [&runs, &keys = *range++] { return arrow::RecordBatchVector{runs.Read(keys)}; };
+  };
+  WriteInOrder(next, writer, group_bytes, job);
+}
+
+/// Checks that `facts` are of the plan's rows, and adds what only the plan knows.
+void Complete(Facts& facts, const Plan& plan, const storage::Folder& folder) {
+  if (facts.tally != plan.whole.tally) {
+    throw delta::Damage(
+        fmt::format("{} does not hold just the {} rows of the files that it replaces",
+                    delta::Locate(folder, plan.output), plan.whole.tally.rows));
+  }
+  facts.day = plan.whole.day;
+  facts.newest = plan.whole.newest;
+  facts.waiting_since = plan.whole.waiting_since;
+  facts.merges = StampOf(plan.output) ? plan.whole.merges + 1 : 0;
+}
+
+/// The entry for an output that another process wrote, or an earlier try.
+delta::Add Describe(storage::Folder& folder, const Plan& plan, const Design& design) {
+  delta::Add entry{.size = folder.Size(plan.output).value_or(0),
+                   .modified = delta::ToMillis(Now())};
+  entry.path = plan.output;
+  const auto file = DataFile::OpenWhole(folder, entry);
+  // A merge may have been written when the archive had fewer columns.
+  Design found = design;
+  arrow::FieldVector fields = design.schema->fields();
+  fields.resize(std::min<size_t>(fields.size(), file->footer().num_columns()));
+  found.schema = arrow::schema(fields);
+  Facts facts{.checksum = file->checksum(), .guide = file->guide_place()};
+  delta::Statistics statistics(fields, found.measured());
+  for (const int group : file->all_groups()) {
+    statistics.Add(*file->footer().RowGroup(group));
+    file->Read({group}, found.schema, INT32_MAX, [&](const auto& rows) { facts.Include(*rows); });
+  }
+  Complete(facts, plan, folder);
+  facts.WriteTo(entry);
+  entry.stats = statistics.Encode();
+  return entry;
+}
+
+}  // namespace
+
+Shares Shares::Of(const Limits& limits) {
+  // A thread holds a run as it was read, sorted and serialised, and the keys.
+  constexpr int64_t kCopies = 4;
+  constexpr int64_t kGoodRun = 16 << 20;
+  constexpr int64_t kLargestRun = 32 << 20;
+  const int64_t all = Limits{.jobs = 1, .memory = limits.memory}.worker_bytes() / kCopies;
+  const auto jobs = static_cast<int>(std::clamp<int64_t>(all / kGoodRun, 1, limits.jobs));
+  return {jobs, std::min(all / jobs, kLargestRun)};
+}
+
+delta::Add Rewrite(const Archive& archive, const Plan& plan, int64_t run_bytes, Job& job) {
+  storage::Folder& folder = archive.folder();
+  const Design design = DesignFor(archive, plan);
+  delta::Add entry;
+  const auto write = [&](storage::Output& output) {
+    FileWriter writer(design, [&](const arrow::BufferVector& buffers) { output.Write(buffers); });
+    Inputs inputs(folder, plan, design.schema, run_bytes);
+    if (design.sort_by.empty()) {
+      // A merged file is read again, by row groups that must fit in a run.
+      WriteAsTheyCame(inputs, writer, StampOf(plan.output) ? kFreshGroupBytes : run_bytes, job);
+    } else {
+      WriteSorted(inputs, design, plan, writer, run_bytes, job);
+    }
+    Complete(writer.facts(), plan, folder);
+    entry = writer.Finish();
+    entry.path = plan.output;
+  };
+  if (folder.Size(plan.output) || !folder.CreateLarge(plan.output, write))
+    entry = Describe(folder, plan, design);
+  entry.data_change = false;
+  return entry;
+}
+
+}  // namespace caravan::archive

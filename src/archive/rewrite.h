@@ -1,0 +1,21 @@
+#pragma once
+
+#include "archive/archive.h"
+#include "archive/plans.h"
+#include "core/job.h"
+
+namespace caravan::archive {
+
+/// How a job's memory is shared out for rewriting.
+struct Shares {
+  int jobs = 1;
+  int64_t run_bytes = 0;  // The values that one thread takes at a time.
+
+  static Shares Of(const Limits& limits);
+};
+
+/// Makes the plan's output appear, unless another process has, and returns the entry for the file
+/// that is there. Throws, having published nothing, unless it holds just the rows of the inputs.
+delta::Add Rewrite(const Archive& archive, const Plan& plan, int64_t run_bytes, Job& job);
+
+}  // namespace caravan::archive
