@@ -11,7 +11,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +22,8 @@ SUPERUSER = "postgres"
 
 # For servers whose data need not survive a crash of the machine.
 TEST_SETTINGS = {"fsync": "off", "full_page_writes": "off", "synchronous_commit": "off"}
+# For a source of `caravan replicate`.
+LOGICAL_SETTINGS = {"wal_level": "logical", "max_replication_slots": 20, "max_wal_senders": 20}
 
 Command = Sequence[str | Path]
 Parameters = Sequence[Any] | Mapping[str, Any] | None
@@ -135,11 +137,59 @@ class Server:
         try:
             yield self.database(name)
         finally:
-            # Not WITH (FORCE), which Greenplum lacks.
-            admin.run(
-                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name]
-            )
+            wait_until(lambda: self._try_to_drop(name), f"{name} to be unused")
+
+    def _try_to_drop(self, name: str) -> bool:
+        # Not WITH (FORCE), which Greenplum lacks.
+        admin = self.database()
+        admin.run(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name]
+        )
+        try:
             admin.run(f"DROP DATABASE {name}")
+        except psycopg.errors.ObjectInUse:  # The sender of a slot is not waited for.
+            return False
+        return True
+
+
+@dataclass(frozen=True)
+class OwnServer(Server):
+    """A server that can be stopped and started again, from a thread that outlives it."""
+
+    bin_folder: Path
+    data: Path
+    _running: list[subprocess.Popen[bytes]] = field(default_factory=list, compare=False)
+
+    @property
+    def log(self) -> Path:
+        return self.data.with_name("log")
+
+    def start(self) -> None:
+        command: Command = [self.bin_folder / "postgres", "-D", self.data, "-p", str(self.port)]
+        with self.log.open("a") as output:
+            process = subprocess.Popen(
+                as_server_user(command),
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # Ctrl-C is for the caller, who then stops it in order.
+            )
+        self._running.append(process)
+        wait_until(lambda: process.poll() is not None or self.is_ready(), "PostgreSQL")
+        if process.poll() is not None:
+            raise RuntimeError(f"PostgreSQL did not start:\n{self.log.read_text()}")
+
+    def stop(self, crash: bool = False) -> None:
+        """Shuts down in order, which waits for those who read its log; or as in a crash."""
+        while self._running:
+            self._running[0].send_signal(signal.SIGQUIT if crash else signal.SIGINT)
+            self._running[0].wait(timeout=120)
+            self._running.pop()
+
+    def restart(self, crash: bool = False) -> None:
+        self.stop(crash)
+        self.start()
 
 
 def environment_bin() -> Path:
@@ -161,27 +211,14 @@ def init_data_folder(bin_folder: Path, data: Path, settings: Mapping[str, object
 @contextmanager
 def postgres_server(
     bin_folder: Path, settings: Mapping[str, object] = TEST_SETTINGS
-) -> Iterator[Server]:
+) -> Iterator[OwnServer]:
     """Starts a new server from the programs in `bin_folder`; afterwards nothing is left of it."""
     with server_folder() as folder:
-        data, log = folder / "data", folder / "log"
+        server = OwnServer(free_port(), bin_folder, folder / "data")
         local = {"listen_addresses": HOST, "unix_socket_directories": "", "timezone": "UTC"}
-        init_data_folder(bin_folder, data, {**local, **settings})
-        server = Server(free_port())
-        with log.open("w") as output:
-            process = subprocess.Popen(
-                as_server_user([bin_folder / "postgres", "-D", data, "-p", str(server.port)]),
-                cwd="/",
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,  # Ctrl-C is for the caller, who then stops it in order.
-            )
+        init_data_folder(bin_folder, server.data, {**local, **settings})
         try:
-            wait_until(lambda: process.poll() is not None or server.is_ready(), "PostgreSQL")
-            if process.poll() is not None:
-                raise RuntimeError(f"PostgreSQL did not start:\n{log.read_text()}")
+            server.start()
             yield server
         finally:
-            process.send_signal(signal.SIGQUIT)
-            process.wait()
+            server.stop(crash=True)

@@ -116,7 +116,7 @@ void LogStream::Read(const std::stop_token& closing) {
   auto heard = Clock::now();
   Clock::time_point reported;
   Lsn confirmed = 0;
-  constexpr auto kNap = 2ms;
+  constexpr auto kNap = 300us;
   while (!closing.stop_requested()) {
     if (Clock::now() - reported >= interval || confirmed != confirmed_) {
       confirmed = confirmed_;

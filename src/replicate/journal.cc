@@ -101,8 +101,7 @@ std::vector<std::vector<store::File>> Journal::Copy(std::vector<std::unique_ptr<
 bool Journal::has_pending() const { return std::ranges::any_of(tracks_, &Track::has_pending); }
 
 bool Journal::is_due() const {
-  return rows_ >= batching_.rows || bytes_ >= batching_.bytes ||
-         (begun_ && Clock::now() - *begun_ >= batching_.every);
+  return is_full() || (begun_ && Clock::now() - *begun_ >= batching_.every);
 }
 
 Totals Journal::totals() const { return writer_->totals(); }

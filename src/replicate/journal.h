@@ -111,7 +111,11 @@ class Journal {
 
   /// Whether Commit() has anything to store but the position.
   [[nodiscard]] bool has_pending() const;
-  /// Whether the batch has reached its rows or bytes, or has changes that are `every` old. Cheap.
+  /// Whether the batch has reached its rows or bytes.
+  [[nodiscard]] bool is_full() const {
+    return rows_ >= batching_.rows || bytes_ >= batching_.bytes;
+  }
+  /// Whether it is full, or has changes that are `every` old. Cheap.
   [[nodiscard]] bool is_due() const;
   /// The bytes of all changes that wait, in memory or on disk.
   [[nodiscard]] int64_t backlog() const { return backlog_; }

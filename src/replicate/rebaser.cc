@@ -15,6 +15,9 @@ void Rebaser::Look() {
   try {
     if (!store_) store_ = store::Store::Open(place_, job_);
     store_->Refresh();
+    // Until it is whole, a table's changes need not fit its base.
+    const auto stream = store_->state().streams.find(stream_);
+    if (stream == store_->state().streams.end() || !stream->second.whole) return;
     std::vector<store::Head> heads;
     for (const auto& [id, head] : store_->state().tables) {
       if (head.stream == stream_ && !head.dropped && IsWorthRebasing(head)) heads.push_back(head);

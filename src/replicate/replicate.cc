@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "follow/follow.h"
+#include "follow/pauses.h"
 #include "pg/result.h"
 #include "replicate/journal.h"
 #include "replicate/rebaser.h"
@@ -176,6 +177,7 @@ class Replication {
 
 void Replicate(Capture& capture, const ReplicateRequest& request, ReplicateReport& report,
                Job& job) {
+  const std::vector<follow::Window> checked(request.pauses.begin(), request.pauses.end());
   report.store = request.store.empty() ? capture.default_store() : request.store;
   try {
     Replication(capture, request, report, job).Run();

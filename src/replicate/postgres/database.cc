@@ -174,14 +174,15 @@ Plan DatabaseCapture::Prepare(const store::Store* store, const std::string& stor
 
   pg::Connection log = ConnectToLog(session.address(), job);
   if (!is_new) RequireContinuity(session, Identify(log), position_);
-  const bool has_slot = FindSlot(session, slot()).has_value();
-  if (is_new && has_slot && !position_.is_making_slot) {
+  const bool is_ours = !is_new || position_.is_making_slot;
+  const bool has_slot =
+      (is_ours ? FindIdleSlot(session, slot(), job) : FindSlot(session, slot())).has_value();
+  if (!is_ours && has_slot) {
     throw Refusal(
         fmt::format("the source already has a slot {}, which is not this store's", slot()),
         "choose another --slot, or give the --store that goes with it");
   }
-  if (is_new && !position_.is_making_slot && survey.publication.is_ours &&
-      !survey.publication.listed.empty()) {
+  if (!is_ours && survey.publication.is_ours && !survey.publication.listed.empty()) {
     throw Refusal(fmt::format("the publication {} is another replicate's", publication()),
                   "choose another --publication, or drop it");
   }

@@ -7,6 +7,7 @@
 #include "pg/url.h"
 #include "replicate/capture.h"
 #include "replicate/postgres/publication.h"
+#include "replicate/postgres/reading.h"
 #include "replicate/postgres/retention.h"
 #include "replicate/resync.h"
 
@@ -18,15 +19,6 @@ using namespace std::chrono_literals;
 constexpr auto kLongestBetweenSurveys = 5s;
 constexpr pg::Lsn kLogSegment = 16 << 20;
 constexpr pg::Lsn kLittleLog = 64 << 10;
-
-std::string StartCommand(const Position& position) {
-  // This is no SQL, and has only the plain kind of literal.
-  std::string names;
-  for (const char c : QuoteName(position.publication)) names.append(c == '\'' ? 2 : 1, c);
-  return fmt::format(
-      "START_REPLICATION SLOT {} LOGICAL {} (proto_version '1', publication_names '{}')",
-      QuoteName(position.slot), pg::FormatLsn(position.lsn), names);
-}
 
 }  // namespace
 
@@ -42,27 +34,34 @@ Session::Session(const pg::Address& address, const Choice& choice, Position posi
       job_(job),
       catalog_(ConnectToCatalog(address, job.stop_token())),
       address_(catalog_.address()),
+      log_(ConnectToLog(address_, job)),
       position_(std::move(position)),
       roster_(journal, position_, choice, job) {}
 
 void Session::Run(bool until_caught_up) {
   try {
     Open();
-    if (until_caught_up) goal_ = MarkLog(catalog_);
-    Stream();
+    const pg::Lsn start = MarkLog(catalog_);
+    if (until_caught_up) goal_ = start;
+    if (roster_.TakeDoubt()) Doubt(start);
+    if (!ReadBacklog(start)) {
+      StartStream();
+      for (pg::LogStream::Message message; !Take(stream_->Next(message) ? &message : nullptr);) {
+      }
+    }
   } catch (const Error& error) {
     if (stream_ && error.kind() == ErrorKind::kCancelled) stream_->ThrowIfFailed();
     throw;
   }
   journal_.Flush();
+  if (!stream_) StartStream();  // Just to confirm.
   stream_->Close();
   retention_timer_.due = {};
   DoChores();
 }
 
 void Session::Open() {
-  pg::Connection log = ConnectToLog(address_, job_);
-  const History history = Identify(log);
+  const History history = Identify(*log_);
   const bool has_slot = FindIdleSlot(catalog_, position_.slot, job_).has_value();
   std::optional<SlotStart> slot;
   if (position_.lsn == 0) {
@@ -75,35 +74,49 @@ void Session::Open() {
     position_.lsn = slot->lsn;
   }
   RequireContinuity(catalog_, history, position_);
-  stream_ =
-      std::make_shared<pg::LogStream>(std::move(log), StartCommand(position_), position_.lsn, job_);
-  RequireContinuity(catalog_, history, position_);  // Nobody else can move it now.
   decoder_.emplace(roster_, position_.lsn, std::bind_front(&Session::Inquire, this));
   Resurvey();
   DoChores();
   Copy(std::move(slot));
 }
 
-void Session::Stream() {
-  Clock::time_point tend_at;
-  for (pg::LogStream::Message message;;) {
-    const bool is_idle = !stream_->Next(message);
-    const pg::Lsn before = decoder_->position();
-    if (!is_idle) {
-      decoder_->Take(message);
-      is_urgent_ = is_urgent_ || message.is_urgent;
-    }
-    if (decoder_->is_in_transaction()) continue;
-    const auto has_reached = [&](pg::Lsn lsn) {
-      return before < lsn && decoder_->position() >= lsn;
-    };
-    if (!is_idle && Clock::now() < tend_at && !has_reached(settles_at_) &&
-        !has_reached(goal_.value_or(0))) {
-      continue;
-    }
-    if (Tend(is_idle)) return;
-    tend_at = Clock::now() + 2ms;
+bool Session::ReadBacklog(pg::Lsn end) {
+  bool is_checked = false;
+  bool has_ended = false;
+  PeekAtBacklog(address_, position_, end, job_, [&](const pg::LogStream::Message& message) {
+    if (!std::exchange(is_checked, true)) RequireContinuity(catalog_, position_.history, position_);
+    has_ended = has_ended || Take(&message);
+  });
+  return has_ended;
+}
+
+void Session::StartStream() {
+  journal_.Flush();
+  stream_ =
+      StartReplication(*std::exchange(log_, std::nullopt), position_, decoder_->position(), job_);
+  RequireContinuity(catalog_, position_.history, position_);  // Nobody else can move it now.
+}
+
+bool Session::Take(const pg::LogStream::Message* message) {
+  const pg::Lsn before = decoder_->position();
+  if (message != nullptr) {
+    decoder_->Take(*message);
+    is_urgent_ = is_urgent_ || message->is_urgent;
   }
+  if (decoder_->is_in_transaction()) return false;
+  const auto has_reached = [&](pg::Lsn lsn) { return before < lsn && decoder_->position() >= lsn; };
+  if (message != nullptr && !journal_.is_full() && Clock::now() < tend_at_ &&
+      !has_reached(settles_at_) && !has_reached(goal_.value_or(0))) {
+    return false;
+  }
+  const bool has_ended = Tend(message == nullptr);
+  tend_at_ = Clock::now() + 2ms;
+  return has_ended;
+}
+
+void Session::Doubt(pg::Lsn until) {
+  settles_at_ = until;
+  is_settled_ = false;
 }
 
 bool Session::Tend(bool is_idle) {
@@ -113,10 +126,7 @@ bool Session::Tend(bool is_idle) {
   do {
     TendCopier(copying_ != nullptr && is_flooded ? 100ms : 0ms);
   } while (is_flooded && copying_ != nullptr);
-  if (roster_.TakeDoubt()) {
-    settles_at_ = MarkLog(catalog_);
-    is_settled_ = false;
-  }
+  if (roster_.TakeDoubt()) Doubt(MarkLog(catalog_));
 
   const bool has_passed = decoder_->position() >= settles_at_;
   const bool may_end = goal_ && decoder_->position() >= *goal_ && has_passed && !copier_;
@@ -126,7 +136,7 @@ bool Session::Tend(bool is_idle) {
   const auto now = Clock::now();
   const bool needs_survey =
       is_due || is_urgent_ || now - surveyed_ >= between || (may_end && is_idle);
-  if (!needs_survey || (now < rested_ && !may_end)) return false;
+  if (!needs_survey || (now < rested_ && !may_end && !journal_.is_full())) return false;
 
   if (may_end) sequences_timer_.due = {};
   DoChores();
@@ -134,7 +144,7 @@ bool Session::Tend(bool is_idle) {
     if (Commit() && may_end && roster_.unready().empty()) return true;
   } else {
     Resurvey();
-    std::erase_if(decoder_->transactions(), std::bind_front(&Survey::Sees, &survey_));
+    ForgetSeen();
   }
   is_urgent_ = false;
   if (goal_ && !roster_.obstacles().empty()) throw Refusal(ListProblems(roster_.obstacles()));
@@ -151,8 +161,10 @@ bool Session::ShouldMoveSlot() const {
 }
 
 bool Session::Commit() {
-  const bool is_seen = AwaitVisibility();
-  if (roster_.TakeDoubt() || !is_seen) settles_at_ = MarkLog(catalog_);
+  // A full batch ends with its last transaction, and in a backlog the last survey is later than
+  // that.
+  const bool is_seen = (journal_.is_full() && ForgetSeen()) || AwaitVisibility();
+  if (roster_.TakeDoubt() || !is_seen) Doubt(MarkLog(catalog_));
   is_settled_ = decoder_->position() >= settles_at_;
   if (is_settled_) roster_.Settle();
   const bool whole = is_settled_ && !roster_.awaits_table();
@@ -196,13 +208,17 @@ void Session::TakeSurvey() {
   catalog_.Execute("COMMIT");
 }
 
+bool Session::ForgetSeen() {
+  std::erase_if(decoder_->transactions(), std::bind_front(&Survey::Sees, &survey_));
+  return decoder_->transactions().empty();
+}
+
 bool Session::AwaitVisibility() {
   // A commit reaches the log a moment before other sessions see it; longer if it waits for a
   // standby.
   for (auto pause = 1ms;; pause *= 4) {
     Resurvey();
-    std::erase_if(decoder_->transactions(), std::bind_front(&Survey::Sees, &survey_));
-    if (decoder_->transactions().empty()) return true;
+    if (ForgetSeen()) return true;
     if (pause > 1s) return false;
     job_.Sleep(pause);
   }

@@ -37,8 +37,13 @@ class Session {
   };
 
   void Open();
-  void Stream();
-  /// Between transactions. Returns whether it has caught up.
+  void StartStream();
+  void Doubt(pg::Lsn until);
+  // These three return whether it has caught up.
+  bool ReadBacklog(pg::Lsn end);
+  /// Null if the stream is quiet.
+  bool Take(const pg::LogStream::Message* message);
+  /// Between transactions.
   bool Tend(bool is_idle);
   [[nodiscard]] bool ShouldMoveSlot() const;
   /// Returns whether the store is whole now.
@@ -46,7 +51,9 @@ class Session {
 
   void Resurvey();
   void TakeSurvey();
-  /// Surveys until the catalog shows all transactions that were taken, or it has waited long.
+  /// Returns whether the survey shows all the transactions that were taken.
+  bool ForgetSeen();
+  /// Surveys until it does, or it has waited long.
   bool AwaitVisibility();
   bool Inquire(uint32_t transaction, uint32_t relation);
   void Copy(std::optional<SlotStart> slot);
@@ -57,7 +64,8 @@ class Session {
   Job& job_;
   pg::Connection catalog_;
   pg::Address address_;
-  Position position_;  // As last committed.
+  std::optional<pg::Connection> log_;  // Until the stream has it.
+  Position position_;                  // As last committed.
   Roster roster_;
   Survey survey_;
   std::shared_ptr<pg::LogStream> stream_;
@@ -74,6 +82,7 @@ class Session {
   std::vector<std::string> requests_;  // Files to remove once their tables are known to be stale.
   std::set<std::string> seen_requests_;
 
+  Clock::time_point tend_at_;
   Clock::time_point surveyed_;
   Clock::time_point rested_;  // Surveys take a small share of the source's time.
   Clock::time_point committed_ = Clock::now();
