@@ -77,7 +77,8 @@ def test_tables_go_there_and_back_and_are_verified(remote_place, caravan, db, ot
 def test_globs_follow_every_page_and_skip_bookkeeping(remote_place, caravan):
     count = 1005 if remote_place.kind == "s3" else 25
     for number in range(count):
-        remote_place.write(f"x/{'part' if number >= count - 3 else 'other'}-{number}.csv", b"n\n1\n")
+        stem = "part" if number >= count - 3 else "other"
+        remote_place.write(f"x/{stem}-{number}.csv", b"n\n1\n")
     remote_place.write("x/_SUCCESS", b"")
     remote_place.write("x/.part-0.csv", b"n\n2\n")
     remote_place.write("x/deep/er/part-1.csv", b"n\n3\n")
@@ -169,9 +170,7 @@ def test_s3_failures_are_not_taken_for_missing_files(s3_place, caravan):
 
 
 def test_s3_takes_a_profile_and_finds_the_region(s3_place, caravan, rows, tmp_path, monkeypatch):
-    (tmp_path / "config").write_text(
-        "[profile backup]\nregion = us-west-2\n"
-    )
+    (tmp_path / "config").write_text("[profile backup]\nregion = us-west-2\n")
     (tmp_path / "keys").write_text(
         f"[backup]\naws_access_key_id = {environ['AWS_ACCESS_KEY_ID']}\n"
         f"aws_secret_access_key = {environ['AWS_SECRET_ACCESS_KEY']}\n"

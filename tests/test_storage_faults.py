@@ -240,6 +240,14 @@ def test_an_hdfs_swap_that_fails_puts_the_old_folder_back(hdfs_place, caravan):
     assert hdfs_place.read("x/part-000000.parquet") == old
 
 
+def test_hdfs_refusals_of_a_large_file_are_not_retried(hdfs_place, caravan):
+    hdfs_place.ask("PUT", "", "op=MKDIRS&permission=755")
+    as_ann = (hdfs_place / "x.csv").replace("//", "//ann@")
+    said = caravan("copy", "big.csv", as_ann, "--storage-timeout", "10s", code=1).stderr
+    assert "Permission denied: user=ann" in said
+    assert "gave up" not in said
+
+
 def test_hdfs_fails_over(hdfs_place, caravan):
     cluster = hdfs_place.cluster
     dead, active, standby = free_port(), hdfs_place.proxy.port, cluster.ports[1 - cluster.active]

@@ -40,13 +40,26 @@ class DraftOutput final : public Output {
   std::unique_ptr<Output> output_;
 };
 
-/// Calls link() or rename(), and returns its errno or 0.
-int Place(int (*move)(const char*, const char*), const fs::path& draft, const fs::path& path) {
+/// Calls `make`, which says whether it made `path`, once that has a folder. Returns errno or 0.
+int Place(const fs::path& path, const std::function<bool()>& make) {
   // Another thread's Remove() may take the folder away for being empty.
   for (int tries = 3;; --tries) {
     MakeFolders(path.parent_path());
-    if (move(draft.c_str(), path.c_str()) == 0) return 0;
+    if (make()) return 0;
     if (errno != ENOENT || tries == 0) return errno;
+  }
+}
+
+/// Those that are still there.
+void SyncFiles(const std::vector<fs::path>& paths) {
+  // The disk gets them all before the first wait.
+  for (const bool waits : {false, true}) {
+    for (const fs::path& path : paths) {
+      const auto file = Descriptor::Open(path, O_RDONLY);
+      if (!file && errno == ENOENT) continue;
+      if (!file || (waits && fsync(file.number()) != 0)) Fail("write", path);
+      if (!waits) sync_file_range(file.number(), 0, 0, SYNC_FILE_RANGE_WRITE);
+    }
   }
 }
 
@@ -99,8 +112,9 @@ class DiskFolder final : public Folder {
   bool CreateLarge(const std::string& name, const std::function<void(Output&)>& write) override {
     const fs::path path = root_ / name;
     int code = 0;
-    const auto output =
-        Start(path, [&](const fs::path& draft) { code = Place(link, draft, path); });
+    const auto output = Start(path, [&](const fs::path& draft) {
+      code = Place(path, [&] { return link(draft.c_str(), path.c_str()) == 0; });
+    });
     write(*output);
     output->Close();
     if (code != 0 && code != EEXIST) Fail("create", path, code);
@@ -119,14 +133,39 @@ class DiskFolder final : public Folder {
   std::unique_ptr<Output> Write(const std::string& name) override {
     const fs::path path = root_ / name;
     return Start(path, [this, path](const fs::path& draft) {
-      if (const int code = Place(rename, draft, path)) Fail("write", path, code);
+      const int code = Place(path, [&] { return rename(draft.c_str(), path.c_str()) == 0; });
+      if (code != 0) Fail("write", path, code);
       const std::scoped_lock lock(mutex_);
       unsynced_.insert(path.parent_path());
     });
   }
 
+  std::unique_ptr<Output> WriteOwn(const std::string& name) override {
+    const fs::path path = root_ / name;
+    Descriptor file;
+    const int code = Place(path, [&] {
+      file = Descriptor::Open(path, O_WRONLY | O_CREAT | O_EXCL);
+      return static_cast<bool>(file);
+    });
+    if (code != 0) Fail("create", path, code);
+    const std::scoped_lock lock(mutex_);
+    unsynced_.insert(path.parent_path());
+    return MakeDiskOutput(std::move(file), path, [this, path] {
+      const std::scoped_lock later(mutex_);
+      unsynced_files_.push_back(path);
+    });
+  }
+
   void Flush() override {
     const std::scoped_lock lock(mutex_);
+    // A second fsync() would succeed, although the bytes are lost.
+    if (sync_failure_) std::rethrow_exception(sync_failure_);
+    try {
+      SyncFiles(std::exchange(unsynced_files_, {}));
+    } catch (const Error&) {
+      sync_failure_ = std::current_exception();
+      throw;
+    }
     for (; !unsynced_.empty(); unsynced_.erase(unsynced_.begin())) {
       if (Stat(*unsynced_.begin())) SyncFolder(*unsynced_.begin());
     }
@@ -172,7 +211,9 @@ class DiskFolder final : public Folder {
   std::string label_;
   fs::path root_;
   std::mutex mutex_;
-  std::set<fs::path> unsynced_;
+  std::set<fs::path> unsynced_;  // Folders.
+  std::vector<fs::path> unsynced_files_;
+  std::exception_ptr sync_failure_;
   SweepTimer sweeps_;
 };
 

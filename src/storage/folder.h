@@ -57,6 +57,9 @@ class Folder {
   /// For a file of any size. It appears whole at Close(), in place of any other of that name, and
   /// is durable once Flush() has followed.
   virtual std::unique_ptr<Output> Write(const std::string& name) = 0;
+  /// The same, but cheaper for many small files, under a new name that nobody else knows until
+  /// Flush() has returned. Until then the file may be there in part, even after a crash.
+  virtual std::unique_ptr<Output> WriteOwn(const std::string& name) { return Write(name); }
   virtual void Flush() = 0;
   /// Does nothing if it is not there.
   virtual void Remove(const std::string& name) = 0;

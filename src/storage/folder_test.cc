@@ -45,6 +45,18 @@ TEST_F(DiskFolderTest, CreatesOnlyOnceAndLeavesNoDraft) {
   EXPECT_TRUE(fs::is_empty(root_ / "_unfinished"));
 }
 
+TEST_F(DiskFolderTest, FlushesOwnFilesAlthoughSomeAreRemoved) {
+  for (const char* name : {"a/kept/x", "a/dropped/x"}) {
+    const auto output = folder_->WriteOwn(name);
+    output->Write({arrow::Buffer::FromString(name)});
+    output->Close();
+  }
+  folder_->Remove("a/dropped/x");
+  folder_->Flush();
+  EXPECT_EQ(folder_->Read("a/kept/x"), "a/kept/x");
+  EXPECT_THROW(folder_->WriteOwn("a/kept/x"), Error);
+}
+
 TEST_F(DiskFolderTest, SweepsOnlyOldDrafts) {
   fs::create_directories(root_ / "_unfinished");
   for (const char* name : {"old", "new"}) std::ofstream(root_ / "_unfinished" / name) << name;

@@ -20,8 +20,8 @@ namespace {
 
 class DiskOutput final : public Output {
  public:
-  DiskOutput(Descriptor file, std::string label)
-      : file_(std::move(file)), label_(std::move(label)) {}
+  DiskOutput(Descriptor file, std::string label, std::function<void()> sync_later)
+      : file_(std::move(file)), label_(std::move(label)), sync_later_(std::move(sync_later)) {}
 
   void Write(const arrow::BufferVector& buffers) override {
     WriteAll(file_, buffers, label_);
@@ -34,8 +34,12 @@ class DiskOutput final : public Output {
   }
 
   void Close() override {
-    if (fsync(file_.number()) != 0) Fail("write", label_);
+    const bool is_put_off = sync_later_ && size_ < kWritebackBytes;
+    // NFS reports a failed write when any descriptor is closed.
+    if ((is_put_off ? close(dup(file_.number())) : fsync(file_.number())) != 0)
+      Fail("write", label_);
     file_ = Descriptor();
+    if (is_put_off) sync_later_();
   }
 
  private:
@@ -43,6 +47,7 @@ class DiskOutput final : public Output {
 
   Descriptor file_;
   std::string label_;
+  std::function<void()> sync_later_;
   int64_t size_ = 0;
   int64_t sent_ = 0;
 };
@@ -180,8 +185,9 @@ void WriteAll(const Descriptor& file, const arrow::BufferVector& buffers, const 
   }
 }
 
-std::unique_ptr<Output> MakeDiskOutput(Descriptor file, std::string label) {
-  return std::make_unique<DiskOutput>(std::move(file), std::move(label));
+std::unique_ptr<Output> MakeDiskOutput(Descriptor file, std::string label,
+                                       std::function<void()> sync_later) {
+  return std::make_unique<DiskOutput>(std::move(file), std::move(label), std::move(sync_later));
 }
 
 }  // namespace caravan::storage

@@ -80,7 +80,9 @@ void CopyAccess(const fs::path& from, const fs::path& to);
 void WriteAll(const Descriptor& file, const arrow::BufferVector& buffers, const std::string& label,
               const std::stop_token& stop = {});
 
-/// Writes to a regular file.
-std::unique_ptr<Output> MakeDiskOutput(Descriptor file, std::string label);
+/// Writes to a regular file. If `sync_later` is given, Close() calls it in place of making a small
+/// file durable.
+std::unique_ptr<Output> MakeDiskOutput(Descriptor file, std::string label,
+                                       std::function<void()> sync_later = nullptr);
 
 }  // namespace caravan::storage
