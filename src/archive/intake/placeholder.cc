@@ -1,1 +1,0 @@
-// Remove this file once the folder has another source.
