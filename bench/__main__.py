@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from bench import citus, copy, greenplum, replicate, report, store
+from bench import archive, citus, copy, greenplum, replicate, report, store
 from bench.race import CaravanError
 
 # Each is a module with add_options(parser) and run(options).
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "citus": citus,
     "store": store,
     "replicate": replicate,
+    "archive": archive,
 }
 
 

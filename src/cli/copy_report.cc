@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "cli/archive_reports.h"
 #include "cli/reports.h"
 
 namespace caravan::cli {
@@ -34,6 +35,7 @@ Json Document(Tables tables, double seconds, bool dry_run) {
   Json document = Facts(Total(tables));
   document["seconds"] = seconds;
   document["dry_run"] = dry_run;
+  if (tables.front().scan) document["archive"] = ScanFacts(*tables.front().scan);
   for (const copy::CopiedTable& table : tables) {
     Json entry = {{"from", table.from}, {"to", table.to}};
     entry.update(Facts(table));
@@ -100,11 +102,20 @@ void PrintCopy(const copy::CopyRequest& request, Tables tables, double seconds,
 
 void PrintMirror(const store::Mirrored& mirrored, bool dry_run, double seconds,
                  const std::vector<std::string>& notes, const Console& console) {
-  const std::string what = fmt::format("{} with {} ({})", Count(mirrored.versions, "version"), Count(mirrored.files, "file"), Bytes(mirrored.bytes));
+  const std::string what = fmt::format("{} with {} ({})", Count(mirrored.versions, "version"),
+                                       Count(mirrored.files, "file"), Bytes(mirrored.bytes));
   console.Print(dry_run ? fmt::format("A dry run: nothing was written.\nWould copy {}\n", what)
-                        : fmt::format("Copied {} in {}\n  both sites are at version {}\n", what, Duration(seconds), mirrored.version),
-                {{"version", mirrored.version}, {"versions", mirrored.versions}, {"files", mirrored.files}, {"bytes", mirrored.bytes},
-                 {"rows", mirrored.rows}, {"seconds", seconds}, {"route", "store"}, {"dry_run", dry_run}}, notes);
+                        : fmt::format("Copied {} in {}\n  both sites are at version {}\n", what,
+                                      Duration(seconds), mirrored.version),
+                {{"version", mirrored.version},
+                 {"versions", mirrored.versions},
+                 {"files", mirrored.files},
+                 {"bytes", mirrored.bytes},
+                 {"rows", mirrored.rows},
+                 {"seconds", seconds},
+                 {"route", "store"},
+                 {"dry_run", dry_run}},
+                notes);
 }
 
 }  // namespace caravan::cli

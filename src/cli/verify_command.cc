@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "cli/archive_reports.h"
 #include "cli/commands.h"
 #include "cli/reports.h"
 #include "cli/request_options.h"
@@ -23,11 +24,14 @@ Exits with 0 if all is well, and with 3 on a difference or damage.)";
 
 void CheckAlone(const copy::Request& request, RunningJob& running, Console& console) {
   Job& job = running.job();
+  if (archive::IsArchive(request.from, job)) return VerifyArchive(request.from, running, console);
   if (!copy::IsStore(request.from, job)) {
-    throw Error(ErrorKind::kUsage, "only a store can be checked by itself, and this is not one", "name a second place to compare it with");
+    throw Error(ErrorKind::kUsage, "only a store or an archive can be checked by itself",
+                "name a second place to compare it with");
   }
   if (request.moment) throw Error(ErrorKind::kUsage, "a store is checked at all its versions");
-  const auto checked = store::CheckStore(request.from, request.choice.tables, request.choice.excluded, job);
+  const auto checked =
+      store::CheckStore(request.from, request.choice.tables, request.choice.excluded, job);
   PrintCheck(checked, running.Finish(), job.notes(), console);
   if (!checked.problems.empty()) console.ReportProblems();
 }
@@ -37,9 +41,11 @@ void CheckAlone(const copy::Request& request, RunningJob& running, Console& cons
 void AddVerifyCommand(CLI::App& app, Console& console) {
   const auto request = std::make_shared<copy::Request>();
   const auto options = std::make_shared<CommonOptions>();
-  CLI::App& command = *app.add_subcommand("verify", "Check that two places hold the same rows, or that a store is whole");
+  CLI::App& command = *app.add_subcommand(
+      "verify", "Check that two places hold the same rows, or that a store or an archive is whole");
   command
-      .add_option("A", request->from, "A postgresql:// URL, a file, a glob, a folder, a store, @name or -")
+      .add_option("A", request->from,
+                  "A postgresql:// URL, a file, a glob, a folder, a store, @name or -")
       ->required();
   command.add_option("B", request->to, "The same; leave it out to check a store by itself");
   AddRequestOptions(command, *request, *options, console);

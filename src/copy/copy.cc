@@ -69,10 +69,13 @@ class Copier {
     if (pg::IsDatabaseUrl(request_.to)) to_ = Warehouse::Open(request_.to, request_.access, job_);
     if (pg::IsDatabaseUrl(request_.from)) {
       OpenTables();
+    } else if (archive::IsArchive(request_.from, job_)) {
+      OpenArchive();
     } else {
       IsStore(request_.from, job_) ? OpenStore() : OpenFiles();
     }
-    if (request_.moment && !store_) throw Error(ErrorKind::kUsage, "--version and --at are for reading a store");
+    if (request_.moment && !store_)
+      throw Error(ErrorKind::kUsage, "--version and --at are for reading a store");
     casts_.RequireAllUsed();
     OpenSinks();
     if (!request_.rejects.empty()) rejects_.emplace(request_.rejects, request_.max_rejects, job_);
@@ -104,12 +107,25 @@ class Copier {
     if (on_segments_) throw Error(ErrorKind::kUsage, "--on-segments cannot read a store");
     store_.emplace(request_.from, request_.moment, job_);
     for (const store::Head& head : store_->Choose(request_.choice)) {
-      Add(store_->Open(head, request_.selection), request_.selection.query.empty() ? head.name : TableName());
+      Add(store_->Open(head, request_.selection),
+          request_.selection.query.empty() ? head.name : TableName());
     }
     if (transfers_.empty()) throw Error(fmt::format("{} has no tables to copy", request_.from));
     if (transfers_.size() > 1 && !request_.selection.query.empty()) {
-      throw Error(ErrorKind::kUsage, "--query reads one table of a store, as t", "choose it with --table");
+      throw Error(ErrorKind::kUsage, "--query reads one table of a store, as t",
+                  "choose it with --table");
     }
+  }
+
+  void OpenArchive() {
+    if (on_segments_) throw Error(ErrorKind::kUsage, "--on-segments cannot read an archive");
+    // As for a file, --table names the target.
+    if (request_.into.empty() && request_.choice.tables.size() == 1)
+      request_.into = request_.choice.tables.front();
+    scan_ = std::make_shared<archive::Scan>();
+    auto source = archive::OpenSource(request_.from, request_.selection, scan_, job_);
+    const TableName name = source->table().name;
+    Add(std::move(source), name);
   }
 
   void OpenFiles() {
@@ -130,8 +146,8 @@ class Copier {
     source = casts_.Apply(std::move(source), job_);
     Table& target = targets_.emplace_back(source->table());
     target.name = request_.TargetName(name);
-    target.weight =
-        from_ || store_ ? source->weight() : std::max(target.weight, LikelyTableBytes(source->weight()));
+    target.weight = from_ || store_ ? source->weight()
+                                    : std::max(target.weight, LikelyTableBytes(source->weight()));
     if (to_ && target.name.name.empty()) {
       throw Error(ErrorKind::kUsage, "the target table has no name", "give it one with --into");
     }
@@ -195,7 +211,7 @@ class Copier {
     for (const Transfer& transfer : transfers_) {
       const Source& source = *transfer.source;
       report.push_back({source.label(), transfer.sink->label(), RouteOf(transfer),
-                        source.table().columns, source.weight(), transfer.staged});
+                        source.table().columns, source.weight(), transfer.staged, scan_});
     }
     return report;
   }
@@ -206,6 +222,7 @@ class Copier {
   std::optional<RejectsFile> rejects_;
   std::optional<OnSegments> on_segments_;
   std::optional<StoredTables> store_;
+  std::shared_ptr<archive::Scan> scan_;
   std::unique_ptr<Warehouse> from_;
   std::unique_ptr<Warehouse> to_;
   std::unique_ptr<Destination> destination_;
@@ -216,15 +233,19 @@ class Copier {
 }  // namespace
 
 bool IsMirroring(const CopyRequest& request, Job& job) {
-  if (pg::IsDatabaseUrl(request.to) || request.to == "-" || !IsStore(request.from, job)) return false;
+  if (pg::IsDatabaseUrl(request.to) || request.to == "-" || !IsStore(request.from, job))
+    return false;
   const Selection& rows = request.selection;
   const files::WriteOptions& write = request.write;
-  const bool takes_all = request.choice.tables.empty() && request.choice.excluded.empty() && !request.moment &&
-      rows.columns.empty() && rows.where.empty() && rows.query.empty() && request.casts.empty() &&
-      !request.format && write.partition_by.empty() && write.compression.empty() && write.file_size == 0;
+  const bool takes_all = request.choice.tables.empty() && request.choice.excluded.empty() &&
+                         !request.moment && rows.columns.empty() && rows.where.empty() &&
+                         rows.query.empty() && request.casts.empty() && !request.format &&
+                         write.partition_by.empty() && write.compression.empty() &&
+                         write.file_size == 0;
   if (!IsStore(request.to, job)) return takes_all && !files::FileKind::OfPath(request.to);
   if (takes_all) return true;
-  throw Error(ErrorKind::kUsage, "a store is copied to another whole, with every table and version");
+  throw Error(ErrorKind::kUsage,
+              "a store is copied to another whole, with every table and version");
 }
 
 std::vector<CopiedTable> Copy(CopyRequest request, Job& job) {

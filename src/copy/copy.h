@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "archive/source.h"
 #include "copy/request.h"
 #include "files/write/destination.h"
 
@@ -27,6 +28,7 @@ struct CopiedTable {
   std::vector<Column> columns;
   int64_t source_bytes = 0;  // An estimate.
   Staged staged;
+  std::shared_ptr<const archive::Scan> scan;  // Null unless it came from an archive.
 };
 
 /// Whether it asks for a second site of a store, which is store::Mirror()'s job, rather than for

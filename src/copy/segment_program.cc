@@ -197,6 +197,7 @@ void StoreOnSegment(const std::string& word, int segment) {
   };
   Move(std::make_unique<InputSource>(work, job),
        store::OpenFileSink(*folder, new_path, work.table, files, job), job);
+  folder->Flush();
   const auto list = storage::DropInto(path)->Create(fmt::format("{:06}{}", segment, kListEnding));
   list->Write({arrow::Buffer::FromString(Pack(files))});
   list->Close();

@@ -21,7 +21,8 @@ constexpr int64_t kFilesInFolder = 10000;  // HDFS limits a folder to a million.
 void RequireUnmoved(const Commit& commit, const State& state) {
   std::set<std::string> own;
   for (const Entry& entry : commit.entries) {
-    if (!own.insert(entry.table).second) throw Error("a commit has two entries for " + entry.name.label());
+    if (!own.insert(entry.table).second)
+      throw Error("a commit has two entries for " + entry.name.label());
   }
   std::vector<std::string> moved;
   std::string example;
@@ -35,20 +36,28 @@ void RequireUnmoved(const Commit& commit, const State& state) {
     return head == state.tables.end() ? Head() : head->second;
   };
   for (const Entry& entry : commit.entries) {
-    const Head* const namesake = entry.kind == Entry::Kind::kDropped ? nullptr : state.Find(entry.name);
-    require(head_of(entry).version == entry.parent && (namesake == nullptr || own.contains(namesake->table)), entry);
+    const Head* const namesake =
+        entry.kind == Entry::Kind::kDropped ? nullptr : state.Find(entry.name);
+    require(head_of(entry).version == entry.parent &&
+                (namesake == nullptr || own.contains(namesake->table)),
+            entry);
     if (entry.parent == 0 && entry.kind != Entry::Kind::kSnapshot) {
       throw Error(fmt::format("the history of {} must start with a snapshot", entry.name.label()));
     }
   }
-  for (const Rebase& rebase : commit.rebases) require(head_of(rebase.base).base == rebase.replaces, rebase.base);
-  for (const std::string& table : commit.purged) require(head_of({.table = table}).dropped, {.table = table, .name = head_of({.table = table}).name});
-  if (!moved.empty()) throw Conflict(fmt::format("another writer has just committed {}", example), moved);
+  for (const Rebase& rebase : commit.rebases)
+    require(head_of(rebase.base).base == rebase.replaces, rebase.base);
+  for (const std::string& table : commit.purged)
+    require(head_of({.table = table}).dropped,
+            {.table = table, .name = head_of({.table = table}).name});
+  if (!moved.empty())
+    throw Conflict(fmt::format("another writer has just committed {}", example), moved);
 
   for (const auto& [name, stream] : commit.streams) {
     const auto known = state.streams.find(name);
     if (stream.version == (known == state.streams.end() ? 0 : known->second.version)) continue;
-    throw Conflict(fmt::format("another writer has just committed to the stream {}", name), {own.begin(), own.end()});
+    throw Conflict(fmt::format("another writer has just committed to the stream {}", name),
+                   {own.begin(), own.end()});
   }
 }
 
@@ -80,8 +89,12 @@ std::string Author::NewPath() { return NewPath(".parquet"); }
 std::string Author::NewPath(std::string_view extension) {
   const std::scoped_lock lock(mutex_);
   const int64_t number = paths_++;
-  const std::string folder = number < kFilesInFolder ? "" : fmt::format("{}/", number / kFilesInFolder);
-  return *uncommitted_.insert(fmt::format("{}{}/{}{}{}", kDataFolder, lease_.id(), folder, number, extension)).first;
+  const std::string folder =
+      number < kFilesInFolder ? "" : fmt::format("{}/", number / kFilesInFolder);
+  return *uncommitted_
+              .insert(
+                  fmt::format("{}{}/{}{}{}", kDataFolder, lease_.id(), folder, number, extension))
+              .first;
 }
 
 void Author::Discard(std::span<const File> files) {
@@ -93,9 +106,13 @@ void Author::Discard(std::span<const File> files) {
   }
 }
 
-Blob Author::Keep(const Table& table, const Blob& known) { return KeepBytes(PackTable(table), known); }
+Blob Author::Keep(const Table& table, const Blob& known) {
+  return KeepBytes(PackTable(table), known);
+}
 
-Blob Author::Keep(const Schema& schema, const Blob& known) { return KeepBytes(PackSchema(schema), known); }
+Blob Author::Keep(const Schema& schema, const Blob& known) {
+  return KeepBytes(PackSchema(schema), known);
+}
 
 Blob Author::KeepBytes(const std::string& bytes, const Blob& known) {
   const std::string checksum = Checksum::Of(bytes);
@@ -110,7 +127,7 @@ Blob Author::KeepBytes(const std::string& bytes, const Blob& known) {
 
 void Author::ClosePack() {
   if (pack_.empty()) return;
-  const auto output = store_.folder().Write(pack_path_);
+  const auto output = store_.folder().WriteOwn(pack_path_);
   output->Write({std::make_shared<arrow::Buffer>(pack_)});
   output->Close();
   pack_.clear();
@@ -131,7 +148,9 @@ Version Author::Commit(store::Commit commit) {
   store_.Refresh();
   for (const State& state = store_.state();;) {
     if (state.fenced.contains(lease_.id())) {
-      throw Error(fmt::format("an expiry of {} took this process for dead, and removed its files", store_.label()), "run it again");
+      throw Error(fmt::format("an expiry of {} took this process for dead, and removed its files",
+                              store_.label()),
+                  "run it again");
     }
     RequireUnmoved(commit, state);
     const Version version = state.version + 1;

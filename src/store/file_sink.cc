@@ -41,10 +41,11 @@ std::shared_ptr<arrow::Array> Spell(const arrow::Array& array, const pg::Type& t
 class OpenFile {
  public:
   OpenFile(storage::Folder& folder, std::string path, const Table& shape, int64_t memory)
-      : encoding_(files::MakeParquetEncoding(files::ToArrowSchema(shape), {arrow::Compression::ZSTD, 1})),
+      : encoding_(
+            files::MakeParquetEncoding(files::ToArrowSchema(shape), {arrow::Compression::ZSTD, 1})),
         encoder_(encoding_->MakeEncoder(memory)),
         framer_(encoding_->MakeFramer()),
-        output_(folder.Write(path)),
+        output_(folder.WriteOwn(path)),
         file_{std::move(path)},
         pending_(framer_->Begin()) {}
 
@@ -76,7 +77,9 @@ class OpenFile {
     Queue(framer_->Add(piece));
   }
 
-  void Queue(const arrow::BufferVector& buffers) { pending_.insert(pending_.end(), buffers.begin(), buffers.end()); }
+  void Queue(const arrow::BufferVector& buffers) {
+    pending_.insert(pending_.end(), buffers.begin(), buffers.end());
+  }
 
   void Flush() {
     for (const auto& buffer : pending_) {
@@ -98,8 +101,13 @@ class OpenFile {
 
 class FileSink final : public Sink {
  public:
-  FileSink(storage::Folder& folder, std::function<std::string()> new_path, Table rows, std::vector<File>& files, Job& job)
-      : folder_(folder), new_path_(std::move(new_path)), rows_{.name = rows.name, .columns = std::move(rows.columns)}, files_(files), job_(job) {
+  FileSink(storage::Folder& folder, std::function<std::string()> new_path, Table rows,
+           std::vector<File>& files, Job& job)
+      : folder_(folder),
+        new_path_(std::move(new_path)),
+        rows_{.name = rows.name, .columns = std::move(rows.columns)},
+        files_(files),
+        job_(job) {
     for (Column& column : rows_.columns) {
       column.not_null = false;
       column.comment.clear();
@@ -115,7 +123,9 @@ class FileSink final : public Sink {
   class FileWriter final : public Writer {
    public:
     explicit FileWriter(FileSink& sink)
-        : sink_(sink), shape_(sink.rows_), conformer_(shape_.columns, pg::Conformer::Goal::kBaseType, sink.job_) {
+        : sink_(sink),
+          shape_(sink.rows_),
+          conformer_(shape_.columns, pg::Conformer::Goal::kBaseType, sink.job_) {
       for (Column& column : shape_.columns) {
         column.arrow_type = types_.emplace_back(column.base_type).arrow_type();
       }
@@ -127,7 +137,8 @@ class FileSink final : public Sink {
       for (size_t i = 0; i < types_.size(); ++i) Fit(i, batch.columns[i]);
       if (!file_) {
         const int64_t wanted = std::max(kRowGroupBytes, std::ssize(types_) * kColumnChunkBytes);
-        file_.emplace(sink_.folder_, sink_.new_path_(), shape_, std::min(wanted, sink_.job_.limits().worker_bytes() / 3));
+        file_.emplace(sink_.folder_, sink_.new_path_(), shape_,
+                      std::min(wanted, sink_.job_.limits().worker_bytes() / 3));
       }
       file_->Add(batch);
       if (file_->full()) Close();
