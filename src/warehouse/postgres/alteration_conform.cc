@@ -46,6 +46,14 @@ void Alteration::Conform() {
     ConformColumn(origin ? &before.columns[*origin] : nullptr, after.columns[i]);
   }
   fitter_.Flush();
+  const auto identifies = [](const Constraint& each) {
+    return each.member == 0 && each.is_replica_identity;
+  };
+  if (std::ranges::any_of(was.constraints, identifies) &&
+      std::ranges::none_of(is.constraints, identifies) && is.root().replica_identity.empty()) {
+    fitter_.Carry("its replica identity",
+                  {"ALTER TABLE " + target_.sql() + " REPLICA IDENTITY DEFAULT"});
+  }
   // Before the indexes, since one of them may become the replica identity.
   for (size_t i = 0; i < is.members.size(); ++i) ConformMember(i);
   for (const Constraint& constraint : is.constraints) ConformConstraint(constraint);

@@ -115,9 +115,10 @@ void SchemaRestorer::Complete(const std::set<std::string>& tables) {
 
 void SchemaRestorer::Fill() {
   const Ledger made(session_);
-  for (auto [view, entry] : unfilled_) {
+  for (const auto& [view, wanted] : unfilled_) {
     const Ledger::Entry* const recorded = made.Find(KeyOf(*view));
-    if (recorded == nullptr || recorded->shape != entry.shape) continue;
+    if (recorded == nullptr || recorded->shape != wanted.shape) continue;
+    Ledger::Entry entry = *recorded;
     entry.generation = view->generation;
     Report(*view, Try(KeyOf(*view), entry, [&] { Refresh(session_, *view); }));
   }

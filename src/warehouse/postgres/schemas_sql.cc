@@ -51,7 +51,8 @@ std::string ViewsSql(const Dialect& dialect, const std::string& chosen) {
              JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
              JOIN pg_class base ON refclassid = 'pg_class'::regclass AND base.oid = refobjid
              WHERE ev_class = c.oid AND {row_security}),
-           NULL::text[], CASE WHEN relispopulated THEN relfilenode::bigint END, {tablespace}::text
+           NULL::text[], CASE WHEN relkind = 'm' AND relispopulated THEN relfilenode::bigint END,
+           {tablespace}::text
     FROM pg_class c WHERE relkind IN ('v', 'm') AND {chosen} AND {alone})",
       "options"_a = OptionsSql("c.reloptions"), "column_comments"_a = ColumnCommentsSql("c.oid"),
       "comment"_a = CommentSql("pg_class", "c.oid"),
