@@ -18,7 +18,8 @@ CREATE TYPE sales.status AS ENUM ('new', '', 'it''s, "done"');
 ALTER TYPE sales.status OWNER TO keeper;
 REVOKE USAGE ON TYPE sales.status FROM PUBLIC;
 CREATE FUNCTION sales.is_even(int) RETURNS bool IMMUTABLE LANGUAGE sql AS 'SELECT $1 % 2 = 0';
-CREATE DOMAIN sales.even AS int DEFAULT 2 NOT NULL CONSTRAINT "is even" CHECK (sales.is_even(VALUE));
+CREATE DOMAIN sales.even AS int DEFAULT 2 NOT NULL
+  CONSTRAINT "is even" CHECK (sales.is_even(VALUE));
 COMMENT ON CONSTRAINT "is even" ON DOMAIN sales.even IS 'halves well';
 CREATE TYPE sales.pair AS (a sales.citext, b text COLLATE sales.plain, c sales.status[]);
 COMMENT ON COLUMN sales.pair.a IS 'first';
