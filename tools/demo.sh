@@ -85,6 +85,14 @@ show "caravan copy postgresql:///shop postgresql:///reports --table sales.orders
     --where \"status = 'shipped'\" --mode merge --key id"
 show "caravan verify postgresql:///shop postgresql:///reports --table sales.orders"
 
+heading "A backup, a mistake, and the table as it was"
+show "caravan backup postgresql:///shop backups"
+show "psql shop -c 'DELETE FROM sales.orders WHERE id <= 1000'"
+show "caravan backup postgresql:///shop backups"
+show "caravan versions backups"
+show "caravan restore backups postgresql:///shop --table sales.orders --version 1 \\
+    --into sales.orders_before"
+
 heading "Your turn"
 cat <<END
 
