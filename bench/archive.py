@@ -22,7 +22,7 @@ MESSAGES = 5_000_000
 DAYS = 30
 MEASURES = ["tenth", "all", "lookup", "memory"]
 SPARK, CLICKHOUSE, FLOOR = "Spark", "ClickHouse", "librdkafka, discarding"
-# The fastest of the sizes that were tried.
+# The defaults pause for a second whenever the queue is full, and larger fetches miss the cache.
 FLOOR_TUNING = [
     "fetch.max.bytes",
     4 << 20,
@@ -164,7 +164,8 @@ def measure_lookup(bench: Bench, sent: Sent) -> None:
     rows = []
     for user, count in users:
         found = bench.output.with_name(f"user-{user}.csv")
-        command = ["caravan", "copy", bench.output, found, "--where", f"user_id = {user}", "--json"]
+        command = ["caravan", "copy", str(bench.output), str(found), "--json"]
+        command += ["--where", f"user_id = {user}"]
         report = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
         if report["rows"] != count:
             raise CaravanError(f"found {report['rows']} rows of user {user}, not {count}")
@@ -195,7 +196,7 @@ def measure_memory(bench: Bench) -> None:
 
 def run(options: argparse.Namespace) -> None:
     subprocess.run(
-        [Path(__file__).parent.parent / "run", "build", "release", "discard"], check=True
+        [str(Path(__file__).parent.parent / "run"), "build", "release", "discard"], check=True
     )
     with (
         kafka_broker(["-Xmx1g", "-XX:+UseParallelGC"]) as broker,

@@ -45,7 +45,7 @@ def events_sql(count: int, days: int, scattered: bool) -> str:
         SELECT md5(i::text)::uuid::text AS event_id, {number(1, USERS)} AS user_id,
             printf('%016x', hash(user_id, i // 200000)) AS session,
             strftime(epoch_ms({START_MS} + {time}), '%Y-%m-%dT%H:%M:%S.%gZ') AS created_at,
-            {pick(2, "page_view search add_to_basket checkout payment refund login logout")} AS kind,
+            {pick(2, "page_view search add_to_basket checkout payment refund login exit")} AS kind,
             {number(3, 10)} = 0 AS legal_hold, {number(4, 100_000)} / 100 AS amount,
             1 + {number(5, 9)} AS quantity, {pick(6, "DE FR GB US BR IN JP PL ES IT")} AS country,
             printf('10.%d.%d.%d', user_id % 251, user_id % 241, {number(7, 256)}) AS ip,

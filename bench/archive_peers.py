@@ -1,4 +1,4 @@
-"""Spark Structured Streaming and ClickHouse as archivers: `python -m bench.archive_peers NAME ARG...`.
+"""Spark and ClickHouse as archivers: `python -m bench.archive_peers NAME ARG...`.
 
 Each reads a topic to its end, keeps all messages or those with a legal hold, and writes them as
 Parquet by day, with the columns that Caravan writes. It prints its seconds and CPU seconds, from
@@ -13,6 +13,7 @@ import uuid
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from bench import THREADS, ZSTD_LEVEL
 from bench.report import CLOCK_TICK
@@ -66,21 +67,16 @@ def spark_jars() -> str:
 
 
 def spark(brokers: str, topic: str, condition: str, output: str, _rows: str) -> None:
-    from pyspark.sql import SparkSession
+    from harness.spark import spark_session
 
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    settings: dict[str, str | int | float | bool | None] = {
-        "spark.master": f"local[{THREADS}]",
+    settings = {
         "spark.driver.memory": "4g",
         "spark.driver.extraClassPath": spark_jars(),
         "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
-        "spark.ui.enabled": False,
-        "spark.sql.session.timeZone": "UTC",
         "spark.sql.parquet.compression.codec": "zstd",
         "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
-        "spark.hadoop.parquet.compression.codec.zstd.level": ZSTD_LEVEL,
+        "spark.hadoop.parquet.compression.codec.zstd.level": str(ZSTD_LEVEL),
     }
-    session = SparkSession.builder.config(map=settings).getOrCreate()
     schema = ", ".join(f"{name} {types[0]}" for name, types in FIELDS.items())
     origin = [
         f"`{name}` AS _{name}"
@@ -109,23 +105,23 @@ def spark(brokers: str, topic: str, condition: str, output: str, _rows: str) -> 
             )
             query.awaitTermination()
 
-    with tempfile.TemporaryDirectory() as scratch:
-        archive(WARM_UP, scratch)
-    java = session._jvm
-    assert java is not None
-    print_times(lambda: archive(topic, output), java.java.lang.ProcessHandle.current().pid())
-    session.stop()
+    with spark_session(settings=settings, cores=THREADS) as session:
+        with tempfile.TemporaryDirectory() as scratch:
+            archive(WARM_UP, scratch)
+        java: Any = session._jvm
+        print_times(lambda: archive(topic, output), java.java.lang.ProcessHandle.current().pid())
 
 
 def clickhouse(brokers: str, topic: str, condition: str, output: str, rows: str) -> None:
     """The Kafka engine, read block by block: a view cannot feed files that are partitioned."""
     from chdb.session import Session
 
-    session = Session()
+    session: Any = Session()  # type: ignore[no-untyped-call]
     columns = ", ".join(f"{name} {types[1]}" for name, types in FIELDS.items())
     session.query(
         f"SET max_threads = {THREADS}, stream_like_engine_allow_direct_select = 1,"
-        " date_time_input_format = 'best_effort', output_format_parquet_compression_method = 'zstd',"
+        " date_time_input_format = 'best_effort',"
+        " output_format_parquet_compression_method = 'zstd',"
         f" output_format_compression_level = {ZSTD_LEVEL}"
     )
 

@@ -13,7 +13,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from archive_fixtures import DAY, JAN_1, broker, make_topic  # noqa: F401
 from storage_fixtures import any_place  # noqa: F401
 
@@ -59,7 +58,9 @@ def read_by_glob(topic, done):
         assert listed >= files, "a closed file vanished"
         for name in listed - files:
             found = keys(topic.shelf.read(name))
-            assert len(rows) + len(found) == len(rows := rows | set(found)), f"{name} doubles a row"
+            count = len(rows) + len(found)
+            rows.update(found)
+            assert len(rows) == count, f"{name} doubles a row"
         files = listed
         if is_last:
             return rows

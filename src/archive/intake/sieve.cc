@@ -1,7 +1,6 @@
 #include "archive/intake/sieve.h"
 
 #include <arrow/util/base64.h>
-#include <arrow/util/utf8.h>
 
 #include <algorithm>
 
@@ -25,7 +24,7 @@ void AppendBytes(std::string_view name, kafka::Bytes bytes, std::string& json) {
   json.append("\"").append(name);
   if (!bytes) {
     json += "\":null";
-  } else if (arrow::util::ValidateUTF8(*bytes)) {
+  } else if (IsUtf8(*bytes)) {
     json += "\":";
     pg::AppendJsonString(*bytes, json);
   } else {

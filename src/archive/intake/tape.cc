@@ -186,6 +186,8 @@ class Tape::Parser {
   Member* end_ = nullptr;
 };
 
+bool IsUtf8(std::string_view bytes) { return simdjson::validate_utf8(bytes); }
+
 Tape::Tape() : parser_(std::make_unique<Parser>()) {}
 Tape::~Tape() = default;
 

@@ -54,6 +54,8 @@ class Tape {
   std::unique_ptr<Parser> parser_;
 };
 
+bool IsUtf8(std::string_view bytes);
+
 /// The first member at `path` for which `accept` holds, or null. A dot in the path steps into an
 /// object, or is part of a key.
 const Member* Find(Members members, std::string_view path, const auto& accept) {
