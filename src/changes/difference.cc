@@ -25,7 +25,8 @@ void AddToHashes(const arrow::Array& array, std::vector<uint64_t>& hashes) {
   const auto add = [&](auto value_of) {
     for (int64_t row = 0; row < array.length(); ++row) {
       const bool is_null = has_nulls && array.IsNull(row);
-      hashes[row] = HashOf(is_null ? "" : value_of(row), hashes[row] + (is_null ? 0 : 1 + type.id()));
+      hashes[row] =
+          HashOf(is_null ? "" : value_of(row), hashes[row] + (is_null ? 0 : 1 + type.id()));
     }
   };
   if (arrow::is_fixed_width(type.id()) && type.id() != arrow::Type::BOOL) {
@@ -103,8 +104,10 @@ std::optional<Step> Difference(const Reopen& before, const Reopen& after, int64_
   Fold fold(table, kind, share / 2, job);
   fold.DropUnchanged();
   if (changed > 0) {
-    ReadSideBySide(*before(), job, [&](const Batch& batch) { fold.Add(Action::kDelete, tallies.Suspects(batch)); });
-    ReadSideBySide(*after(), job, [&](const Batch& batch) { fold.Add(Action::kInsert, tallies.Suspects(batch)); });
+    ReadSideBySide(*before(), job,
+                   [&](const Batch& batch) { fold.Add(Action::kDelete, tallies.Suspects(batch)); });
+    ReadSideBySide(*after(), job,
+                   [&](const Batch& batch) { fold.Add(Action::kInsert, tallies.Suspects(batch)); });
   }
   return fold.Finish();
 }

@@ -19,7 +19,8 @@ using Trace = std::vector<std::optional<size_t>>;
 std::shared_ptr<arrow::Array> Carry(const Batch& batch, const Table& before, const Table& after,
                                     size_t place, std::optional<size_t> origin) {
   const Column& column = after.columns[place];
-  if (origin && before.columns[*origin].base_type == column.base_type) return batch.columns[*origin];
+  if (origin && before.columns[*origin].base_type == column.base_type)
+    return batch.columns[*origin];
   const pg::Cell missing = column.missing ? pg::Cell(*column.missing) : pg::kNull;
   pg::Cells scratch;
   pg::Parsed parsed =
@@ -30,25 +31,28 @@ std::shared_ptr<arrow::Array> Carry(const Batch& batch, const Table& before, con
                           after.name.label(), parsed.invalid.front().reason));
 }
 
-std::shared_ptr<arrow::Array> CarryMarks(const arrow::Array& array, std::span<const std::optional<size_t>> trace) {
+std::shared_ptr<arrow::Array> CarryMarks(const arrow::Array& array,
+                                         std::span<const std::optional<size_t>> trace) {
   pg::Cells cells;
   std::string after;
   for (const auto before : dynamic_cast<const arrow::StringArray&>(array)) {
     after.clear();
-    for (size_t i = 0; before && i < trace.size(); ++i) after += trace[i] ? before->at(*trace[i]) : '0';
+    for (size_t i = 0; before && i < trace.size(); ++i)
+      after += trace[i] ? before->at(*trace[i]) : '0';
     before ? cells.AddCopy(after) : cells.Add(pg::kNull);
   }
   return pg::TextArray(cells.span());
 }
 
 /// `marks` is where kAbsentColumn is afterwards, if anywhere.
-std::unique_ptr<Source> Reshape(std::unique_ptr<Source> rows, const Table& after, const Trace& trace,
-                                std::optional<size_t> marks) {
+std::unique_ptr<Source> Reshape(std::unique_ptr<Source> rows, const Table& after,
+                                const Trace& trace, std::optional<size_t> marks) {
   auto map = [before = rows->table(), after, trace, marks](const Batch& batch) {
     Batch evolved{.rows = batch.rows, .origin = batch.origin};
     for (size_t i = 0; i < trace.size(); ++i) {
       auto array = Carry(batch, before, after, i, trace[i]);
-      evolved.columns.push_back(i == marks ? CarryMarks(*array, std::span(trace).first(i - 1)) : array);
+      evolved.columns.push_back(i == marks ? CarryMarks(*array, std::span(trace).first(i - 1))
+                                           : array);
     }
     return evolved;
   };
@@ -70,7 +74,8 @@ Trace TraceColumns(const Table& before, const Table& after) {
     const auto named = by_name.find(column.name);
     if (const auto numbered = by_number.find(column.number); numbered != by_number.end()) {
       origin = numbered->second;
-    } else if (named != by_name.end() && (column.number == 0 || before.columns[named->second].number == 0)) {
+    } else if (named != by_name.end() &&
+               (column.number == 0 || before.columns[named->second].number == 0)) {
       origin = named->second;
     }
   }
@@ -78,7 +83,9 @@ Trace TraceColumns(const Table& before, const Table& after) {
 }
 
 bool HaveSameColumns(const Table& one, const Table& other) {
-  const auto shape = [](const Column& column) { return std::tie(column.name, column.type, column.base_type); };
+  const auto shape = [](const Column& column) {
+    return std::tie(column.name, column.type, column.base_type);
+  };
   return std::ranges::equal(one.columns, other.columns, {}, shape, shape);
 }
 
@@ -92,7 +99,8 @@ Step Evolve(Step step, const Table& before, const Table& after) {
   const auto rename = [&](std::string& name) {
     const auto found = std::ranges::find(trace, before.Require(name));
     if (found == trace.end()) {
-      throw Error(fmt::format("changes to {} need the column {}, which was dropped", after.name.label(), Excerpt(name)));
+      throw Error(fmt::format("changes to {} need the column {}, which was dropped",
+                              after.name.label(), Excerpt(name)));
     }
     name = after.columns[found - trace.begin()].name;
   };
@@ -100,9 +108,12 @@ Step Evolve(Step step, const Table& before, const Table& after) {
   if (step.set.delete_filter) rename(step.set.delete_filter->column);
 
   const Table rows = step.set.RowsFor(after);
-  for (size_t i = before.columns.size(); trace.size() < rows.columns.size(); ++i) trace.emplace_back(i);
+  for (size_t i = before.columns.size(); trace.size() < rows.columns.size(); ++i)
+    trace.emplace_back(i);
   const auto marks = step.set.has_absent ? std::optional(after.columns.size() + 1) : std::nullopt;
-  step.rows = [open = std::move(step.rows), rows, trace, marks] { return Reshape(open(), rows, trace, marks); };
+  step.rows = [open = std::move(step.rows), rows, trace, marks] {
+    return Reshape(open(), rows, trace, marks);
+  };
   return step;
 }
 

@@ -42,7 +42,8 @@ class Fold::State {
     const bool is_known = change.action == Action::kUpdate;
     if (is_known) record.change = static_cast<int64_t>(Action::kInsert);
     std::vector<pg::Cell> old(table.columns.size());
-    for (size_t i = 0; i < change.old_key.size(); ++i) old[rules.keys.places()[i]] = change.old_key[i];
+    for (size_t i = 0; i < change.old_key.size(); ++i)
+      old[rules.keys.places()[i]] = change.old_key[i];
     Room room;
     const Action removal = is_known ? Action::kDelete : Action::kDiscard;
     net.AddTogether(std::array{Make(static_cast<int64_t>(removal), old, {}, room), record});
@@ -54,16 +55,20 @@ class Fold::State {
     if (step.set.has_moves) {
       std::deque<Room> rooms(1);
       std::vector<Record> moved;
-      ForEachRecord(step, [&]() -> Room& { return rooms.back(); }, [&](const Record& record) {
-        if (record.donor.empty()) return;
-        moved.push_back(record);
-        rooms.emplace_back();
-      });
+      ForEachRecord(
+          step, [&]() -> Room& { return rooms.back(); },
+          [&](const Record& record) {
+            if (record.donor.empty()) return;
+            moved.push_back(record);
+            rooms.emplace_back();
+          });
       net.AddTogether(moved);
     }
-    ForEachRecord(step, [this]() -> Room& { return room_; }, [this](const Record& record) {
-      if (record.donor.empty()) net.Add(record);
-    });
+    ForEachRecord(
+        step, [this]() -> Room& { return room_; },
+        [this](const Record& record) {
+          if (record.donor.empty()) net.Add(record);
+        });
   }
 
   Table table;
@@ -73,7 +78,8 @@ class Fold::State {
   std::mutex mutex;
 
  private:
-  Record Make(int64_t change, std::span<const pg::Cell> cells, std::span<const pg::Cell> donor, Room& room) {
+  Record Make(int64_t change, std::span<const pg::Cell> cells, std::span<const pg::Cell> donor,
+              Room& room) {
     room.row.clear();
     if (set.mode == Mode::kKeyless) {
       Pack(cells, room.row);
@@ -83,7 +89,8 @@ class Fold::State {
     for (const size_t place : rules.keys.places()) key_.push_back(cells[place]);
     rules.keys.Make(key_, room.key);
     Pack(cells, room.row);
-    const bool has_absent = !Removes(static_cast<Action>(change)) && std::ranges::any_of(cells, IsAbsent);
+    const bool has_absent =
+        !Removes(static_cast<Action>(change)) && std::ranges::any_of(cells, IsAbsent);
     room.donor.clear();
     if (has_absent && !donor.empty() && Differs(donor, room.key)) Pack(donor, room.donor);
     return {room.key, room.row, room.donor, change, level_, has_absent};
@@ -153,9 +160,8 @@ void Fold::Spill() { state_->net.Spill(); }
 
 Step Fold::Finish() {
   state_->net.Close(state_->set);
-  return {state_->set, [state = state_] {
-            return ReadFolded({state, &state->net}, state->table, state->set);
-          }};
+  return {state_->set,
+          [state = state_] { return ReadFolded({state, &state->net}, state->table, state->set); }};
 }
 
 }  // namespace caravan::changes

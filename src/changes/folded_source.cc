@@ -16,13 +16,18 @@ namespace {
 class BatchMaker {
  public:
   BatchMaker(const Table& rows, const ChangeSet& set, size_t width)
-      : set_(set), width_(width), label_(rows.name.label()), in_key_(width), columns_(rows.columns.size()) {
+      : set_(set),
+        width_(width),
+        label_(rows.name.label()),
+        in_key_(width),
+        columns_(rows.columns.size()) {
     for (const std::string& name : set.key) in_key_[key_.emplace_back(rows.Require(name))] = true;
   }
 
   void Add(const Record& record) {
     Unpack(record.row, cells_);
-    const bool just_key = set_.mode == ChangeSet::Mode::kUniqueKey && Removes(static_cast<Action>(record.change));
+    const bool just_key =
+        set_.mode == ChangeSet::Mode::kUniqueKey && Removes(static_cast<Action>(record.change));
     for (size_t i = 0; i < width_; ++i) {
       Add(i, IsAbsent(cells_[i]) || (just_key && !in_key_[i]) ? pg::kNull : cells_[i]);
     }
@@ -54,7 +59,8 @@ class BatchMaker {
 
   void AddAbsence(const Record& record) {
     std::string marks;
-    for (size_t i = 0; record.has_absent && i < width_; ++i) marks += IsAbsent(cells_[i]) ? '1' : '0';
+    for (size_t i = 0; record.has_absent && i < width_; ++i)
+      marks += IsAbsent(cells_[i]) ? '1' : '0';
     Add(width_ + 1, record.has_absent ? pg::Cell(marks) : pg::kNull);
     if (!set_.has_moves) return;
     std::vector<pg::Cell> donor;

@@ -49,7 +49,8 @@ std::strong_ordering CompareNumbers(std::string_view left, std::string_view righ
   const auto by_rank = rank(left, a) <=> rank(right, b);
   if (by_rank != 0 || !a || !b || a->is_zero()) return by_rank;
   auto order = a->highest() <=> b->highest();
-  for (int64_t power = a->highest(); order == 0 && power >= std::min(a->lowest(), b->lowest()); --power) {
+  for (int64_t power = a->highest(); order == 0 && power >= std::min(a->lowest(), b->lowest());
+       --power) {
     order = a->At(power) <=> b->At(power);
   }
   return a->negative() ? 0 <=> order : order;
@@ -91,7 +92,8 @@ void Settle(DeleteFilter& filter, const Column& column) {
   const pg::Type type(column.base_type);
   const bool orders = filter.operation != "=" && filter.operation != "<>";
   if (!CanMatch(column) || (orders && !IsNumber(type) && !IsMoment(type))) {
-    throw Error(fmt::format("only a server can tell {} of {} values", filter.operation, column.type));
+    throw Error(
+        fmt::format("only a server can tell {} of {} values", filter.operation, column.type));
   }
   const size_t clock = filter.literal.find(':');
   if (type.name().ends_with("with time zone") &&

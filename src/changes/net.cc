@@ -57,7 +57,8 @@ struct Net::Slots {
 
   std::string_view Keep(std::string_view text) {
     if (text.size() > room.size()) {
-      const auto size = std::max<size_t>(text.size(), std::clamp<int64_t>(bytes / 4, 1024, 1 << 20));
+      const auto size =
+          std::max<size_t>(text.size(), std::clamp<int64_t>(bytes / 4, 1024, 1 << 20));
       room = {blocks.emplace_back(std::make_unique_for_overwrite<char[]>(size)).get(), size};
       bytes += std::ssize(room);
     }
@@ -143,7 +144,8 @@ void Net::PutUnique(Slot& slot, bool is_new, const Record& record) {
   if (is_new) {
     slot.before = expected;
   } else if (expected == (slot.present ? Before::kMissing : Before::kThere)) {
-    Contradict(slot.key, slot.present ? "is added, but is there already" : "is changed, but is gone");
+    Contradict(slot.key,
+               slot.present ? "is added, but is there already" : "is changed, but is gone");
   }
   slot.unchanged = rules_.drops_unchanged && !is_new && !slot.present && slot.row == record.row;
   slot.present = !Removes(action);
@@ -162,7 +164,8 @@ void Net::ForEach(bool last, const RecordHandler& handle) const {
         handle({slot.key, row->row, {}, static_cast<int64_t>(Action::kUpsert), slot.number});
       }
     } else if ((slot.present || slot.before != Before::kMissing) && !(last && slot.unchanged)) {
-      handle({slot.key, slot.row, slot.donor, static_cast<int64_t>(slot.action()), 0, slot.has_absent});
+      handle({slot.key, slot.row, slot.donor, static_cast<int64_t>(slot.action()), 0,
+              slot.has_absent});
     }
   }
 }

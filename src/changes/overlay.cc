@@ -58,14 +58,20 @@ class Readers {
 class Layer final : public Source {
  public:
   Layer(std::unique_ptr<Source> base, std::vector<Step> run, int64_t memory, Job& job)
-      : base_(std::move(base)), run_(std::move(run)), kind_(run_.front().set), keys_(table(), kind_),
-        memory_(memory), job_(job) {
+      : base_(std::move(base)),
+        run_(std::move(run)),
+        kind_(run_.front().set),
+        keys_(table(), kind_),
+        memory_(memory),
+        job_(job) {
     for (const Step& step : run_) changed_weight_ += step.rows()->weight();
   }
 
   [[nodiscard]] const Table& table() const override { return base_->table(); }
   [[nodiscard]] std::string label() const override { return base_->label(); }
-  [[nodiscard]] int64_t weight() const override { return changed_weight_ + (kind_.truncate ? 0 : base_->weight()); }
+  [[nodiscard]] int64_t weight() const override {
+    return changed_weight_ + (kind_.truncate ? 0 : base_->weight());
+  }
 
   std::optional<Slice> NextSlice() override {
     if (ended_) return std::nullopt;
@@ -117,7 +123,8 @@ class Layer final : public Source {
     for (int64_t row = 0; row < batch.rows; ++row) {
       const auto cells = rows[row];
       keys_.Make(cells.first(keys_.places().size()), key);
-      const bool touched = touched_[HashOf(key) % touched_.size()] && (!filter || Meets(*filter, filtered, cells.back()));
+      const bool touched = touched_[HashOf(key) % touched_.size()] &&
+                           (!filter || Meets(*filter, filtered, cells.back()));
       untouched_and_touched[touched ? 1 : 0].push_back(row);
     }
     const auto& [untouched, touched] = untouched_and_touched;
@@ -183,12 +190,14 @@ class Layer final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> Overlay(std::unique_ptr<Source> base, std::span<const Step> steps, Job& job) {
+std::unique_ptr<Source> Overlay(std::unique_ptr<Source> base, std::span<const Step> steps,
+                                Job& job) {
   std::vector<std::vector<Step>> runs = FoldableRuns(steps);
   for (std::vector<Step>& run : runs) {
     // Each thread may be at a table of its own.
     const int64_t memory = job.limits().worker_bytes() / 4 / std::ssize(runs);
-    base = std::make_unique<Layer>(std::move(base), std::move(run), std::max<int64_t>(memory, 64 << 10), job);
+    base = std::make_unique<Layer>(std::move(base), std::move(run),
+                                   std::max<int64_t>(memory, 64 << 10), job);
   }
   return base;
 }

@@ -63,10 +63,11 @@ std::string ResolvePlace(const std::string& place, const std::string& config) {
   const size_t scheme = resolved.find("://");
   if (!pg::IsDatabaseUrl(resolved) &&
       (scheme != std::string::npos || pg::MayHoldPassword(resolved))) {
-    throw Error(ErrorKind::kUsage,
-                fmt::format("{} is not a kind of place that Caravan knows",
-                            scheme == std::string::npos ? "that" : resolved.substr(0, scheme + 3)),
-                "give a postgresql://, s3:// or webhdfs:// URL, a path, or - for standard input or output");
+    throw Error(
+        ErrorKind::kUsage,
+        fmt::format("{} is not a kind of place that Caravan knows",
+                    scheme == std::string::npos ? "that" : resolved.substr(0, scheme + 3)),
+        "give a postgresql://, s3:// or webhdfs:// URL, a path, or - for standard input or output");
   }
   return resolved;
 }

@@ -23,7 +23,7 @@ void PrintVerify(std::span<const copy::Comparison> comparisons, double seconds,
 void PrintMirror(const store::Mirrored& mirrored, bool dry_run, double seconds,
                  const std::vector<std::string>& notes, const Console& console);
 
-void PrintCheck(const store::Checked& checked, double seconds, const std::vector<std::string>& notes,
-                const Console& console);
+void PrintCheck(const store::Checked& checked, double seconds,
+                const std::vector<std::string>& notes, const Console& console);
 
 }  // namespace caravan::cli

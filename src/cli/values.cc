@@ -90,9 +90,12 @@ void AddNames(CLI::App& command, const std::string& name, std::vector<std::strin
 void AddMomentOptions(CLI::App& command, store::Moment& moment) {
   command.option_defaults()->group("Which rows");
   command.add_option("--version", moment.version, "A store's version; by default the latest")
-      ->option_text("N")->check(CLI::PositiveNumber);
-  AddParsed(command, "--at", "TIME", "Its last version by then, such as '2026-01-31 04:00+01'; UTC if no zone",
-            [&moment](const std::string& text) { moment.time = ParseTime(text); })->excludes("--version");
+      ->option_text("N")
+      ->check(CLI::PositiveNumber);
+  AddParsed(command, "--at", "TIME",
+            "Its last version by then, such as '2026-01-31 04:00+01'; UTC if no zone",
+            [&moment](const std::string& text) { moment.time = ParseTime(text); })
+      ->excludes("--version");
 }
 
 void SetExamples(CLI::App& command, const std::string& examples) {

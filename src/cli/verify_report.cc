@@ -102,16 +102,26 @@ void PrintVerify(std::span<const Comparison> comparisons, double seconds,
   console.Print(text, std::move(document), notes);
 }
 
-void PrintCheck(const store::Checked& checked, double seconds, const std::vector<std::string>& notes,
-                const Console& console) {
+void PrintCheck(const store::Checked& checked, double seconds,
+                const std::vector<std::string>& notes, const Console& console) {
   std::string text;
   for (const std::string& problem : checked.problems) text += problem + '\n';
   text += fmt::format("{}: {} of {}, {} ({}) with {}, in {}\n",
-                      checked.problems.empty() ? "The store is whole" : Count(std::ssize(checked.problems), "problem"),
-                      Count(checked.versions, "version"), Count(checked.tables, "table"), Count(checked.files, "file"),
-                      Bytes(checked.bytes), Count(checked.rows, "row"), Duration(seconds));
-  console.Print(text, {{"whole", checked.problems.empty()}, {"problems", checked.problems}, {"versions", checked.versions},
-                       {"tables", checked.tables}, {"files", checked.files}, {"bytes", checked.bytes}, {"rows", checked.rows}, {"seconds", seconds}}, notes);
+                      checked.problems.empty() ? "The store is whole"
+                                               : Count(std::ssize(checked.problems), "problem"),
+                      Count(checked.versions, "version"), Count(checked.tables, "table"),
+                      Count(checked.files, "file"), Bytes(checked.bytes),
+                      Count(checked.rows, "row"), Duration(seconds));
+  console.Print(text,
+                {{"whole", checked.problems.empty()},
+                 {"problems", checked.problems},
+                 {"versions", checked.versions},
+                 {"tables", checked.tables},
+                 {"files", checked.files},
+                 {"bytes", checked.bytes},
+                 {"rows", checked.rows},
+                 {"seconds", seconds}},
+                notes);
 }
 
 }  // namespace caravan::cli

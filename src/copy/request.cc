@@ -33,7 +33,8 @@ TableName Request::TargetName(const TableName& source) const {
 }
 
 std::optional<files::FileKind> Request::from_format() const {
-  return !pg::IsDatabaseUrl(to) && !pg::IsDatabaseUrl(from) && TellsFormat(from) ? std::nullopt : format;
+  return !pg::IsDatabaseUrl(to) && !pg::IsDatabaseUrl(from) && TellsFormat(from) ? std::nullopt
+                                                                                 : format;
 }
 
 std::optional<files::FileKind> Request::to_format() const {

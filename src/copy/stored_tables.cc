@@ -9,7 +9,8 @@
 namespace caravan::copy {
 
 bool IsStore(const std::string& place, Job& job) {
-  return !pg::IsDatabaseUrl(place) && storage::Inspect(place, job.stop_token()).shape == storage::Shape::kFolder &&
+  return !pg::IsDatabaseUrl(place) &&
+         storage::Inspect(place, job.stop_token()).shape == storage::Shape::kFolder &&
          store::Store::IsOne(place, job);
 }
 
@@ -30,12 +31,15 @@ store::Head StoredTables::HeadAt(const store::Head& head, store::Version version
   const store::Version kept = std::max(version, store_->state().floor);
   if (other_.version != kept) other_ = store_->StateAt(kept);
   const auto found = other_.tables.find(head.table);
-  if (found != other_.tables.end() && found->second.version == version) return found->second.alive();
-  throw Error(fmt::format("the target has {} at version {}, which {} no longer has", head.name.label(), version, store_->label()),
+  if (found != other_.tables.end() && found->second.version == version)
+    return found->second.alive();
+  throw Error(fmt::format("the target has {} at version {}, which {} no longer has",
+                          head.name.label(), version, store_->label()),
               "restore brings it up to date");
 }
 
-std::unique_ptr<Source> StoredTables::Open(const store::Head& head, const Selection& selection) const {
+std::unique_ptr<Source> StoredTables::Open(const store::Head& head,
+                                           const Selection& selection) const {
   return files::Select(store::ReadTable(*store_, store_->Chain(head), job_), selection, job_);
 }
 

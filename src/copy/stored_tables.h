@@ -25,7 +25,8 @@ class StoredTables {
   /// The table as of its entry at `version`, which may be later than this one.
   [[nodiscard]] store::Head HeadAt(const store::Head& head, store::Version version);
   /// `head` may be of any version.
-  [[nodiscard]] std::unique_ptr<Source> Open(const store::Head& head, const Selection& selection) const;
+  [[nodiscard]] std::unique_ptr<Source> Open(const store::Head& head,
+                                             const Selection& selection) const;
 
  private:
   Job& job_;

@@ -45,7 +45,8 @@ class Verifier {
     names.reserve(firsts.size());
     for (const Entry& first : firsts) names.push_back(request_.TargetName(first.name()));
     std::map<TableName, Entry> seconds = FindSeconds(firsts, names);
-    if (request_.moment && stores_.empty()) throw Error(ErrorKind::kUsage, "--version and --at are for reading a store");
+    if (request_.moment && stores_.empty())
+      throw Error(ErrorKind::kUsage, "--version and --at are for reading a store");
 
     std::vector<Comparison> comparisons;
     for (size_t i = 0; i < firsts.size(); ++i) {
@@ -64,13 +65,15 @@ class Verifier {
 
  private:
   [[nodiscard]] bool IsWholeSetCompared() const {
-    return request_.names_many_tables() && request_.into.empty() && request_.into_schema.empty() && !is_target_;
+    return request_.names_many_tables() && request_.into.empty() && request_.into_schema.empty() &&
+           !is_target_;
   }
 
   std::vector<Entry> FindStored(const std::string& place, const warehouse::TableChoice& choice) {
     const StoredTables& store = stores_.emplace_back(place, request_.moment, job_);
     std::vector<Entry> entries;
-    for (const store::Head& head : store.Choose(choice)) entries.push_back({.store = &store, .head = head});
+    for (const store::Head& head : store.Choose(choice))
+      entries.push_back({.store = &store, .head = head});
     return entries;
   }
 
@@ -83,12 +86,14 @@ class Verifier {
         entries.push_back({std::move(table)});
       }
     } else {
-      for (files::FileSet& set : request_.FindFiles(job_.stop_token())) entries.push_back({nullptr, std::move(set)});
+      for (files::FileSet& set : request_.FindFiles(job_.stop_token()))
+        entries.push_back({nullptr, std::move(set)});
     }
     return entries;
   }
 
-  std::map<TableName, Entry> FindSeconds(std::vector<Entry>& firsts, std::vector<TableName>& names) {
+  std::map<TableName, Entry> FindSeconds(std::vector<Entry>& firsts,
+                                         std::vector<TableName>& names) {
     if (IsStore(request_.to, job_)) return FindInStore(names);
     if (!pg::IsDatabaseUrl(request_.to)) return FindFiles(names);
     second_ = Warehouse::Open(request_.to, request_.access, job_);
@@ -97,13 +102,15 @@ class Verifier {
   }
 
   /// Makes each of `firsts` the version that the target has, and `names` where it has it.
-  std::map<TableName, Entry> FindApplied(std::vector<Entry>& firsts, std::vector<TableName>& names) {
+  std::map<TableName, Entry> FindApplied(std::vector<Entry>& firsts,
+                                         std::vector<TableName>& names) {
     const auto replica = second_->OpenReplica({});
     const bool is_named = !request_.into.empty() || !request_.into_schema.empty();
     const auto versions = [&](const std::vector<warehouse::Marker>& markers) {
       std::multimap<std::string, std::pair<TableName, store::Version>> by_source;
       for (const warehouse::Marker& marker : markers) {
-        if (marker.store == stores_.front().id()) by_source.insert({marker.source, {marker.table, marker.version}});
+        if (marker.store == stores_.front().id())
+          by_source.insert({marker.source, {marker.table, marker.version}});
       }
       return by_source;
     };
@@ -134,10 +141,12 @@ class Verifier {
     std::map<TableName, Entry> entries;
     for (const Entry& entry : FindStored(request_.to, {.excluded = choice.excluded})) {
       const auto named = std::ranges::find_if(names, [&](const TableName& name) {
-        return name.name == entry.head.name.name && (name.schema.empty() || name.schema == entry.head.name.schema);
+        return name.name == entry.head.name.name &&
+               (name.schema.empty() || name.schema == entry.head.name.schema);
       });
       if (named != names.end()) *named = entry.head.name;
-      if (named != names.end() || wanted.empty() || MatchesAny(wanted, entry.head.name)) entries[entry.head.name] = entry;
+      if (named != names.end() || wanted.empty() || MatchesAny(wanted, entry.head.name))
+        entries[entry.head.name] = entry;
     }
     return entries;
   }
@@ -219,7 +228,9 @@ class Verifier {
       return {cast, cast == entry.table ? entry.table.get() : nullptr, [cast] { return cast; }};
     }
     if (entry.store != nullptr) {
-      const auto open = [this, entry] { return casts_.Apply(entry.store->Open(entry.head, request_.selection), job_); };
+      const auto open = [this, entry] {
+        return casts_.Apply(entry.store->Open(entry.head, request_.selection), job_);
+      };
       return {open(), nullptr, open};
     }
     options.cast = [this](Table& table) { casts_.Apply(table); };

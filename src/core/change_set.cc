@@ -14,12 +14,15 @@ std::string DonorColumn(size_t place_in_key) {
 }
 
 bool CanHaveChanges(const Table& table) {
-  return std::ranges::none_of(table.columns, [](const Column& column) { return column.name.starts_with("_caravan_"); });
+  return std::ranges::none_of(
+      table.columns, [](const Column& column) { return column.name.starts_with("_caravan_"); });
 }
 
 Table ChangeSet::RowsFor(const Table& table) const {
   if (!CanHaveChanges(table)) {
-    throw Error(fmt::format("{} has a column whose name starts with _caravan_, as those of change sets do", table.name.label()));
+    throw Error(
+        fmt::format("{} has a column whose name starts with _caravan_, as those of change sets do",
+                    table.name.label()));
   }
   Table rows{.name = table.name, .columns = table.columns};
   for (Column& column : rows.columns) column.not_null = column.generated = false;

@@ -98,7 +98,8 @@ std::shared_ptr<arrow::io::RandomAccessFile> Spool(arrow::io::InputStream& strea
   const std::string context = "cannot keep the input in a temporary file";
   while (true) {
     const auto bytes = Unwrap(stream.Read(kBatchBytes), context);
-    if (bytes->size() == 0) return Unwrap(arrow::io::ReadableFile::Open(dup(file.number())), context);
+    if (bytes->size() == 0)
+      return Unwrap(arrow::io::ReadableFile::Open(dup(file.number())), context);
     WriteAll(file, {bytes}, TemporaryLabel());
   }
 }

@@ -70,7 +70,8 @@ class StagedFile final : public Staging {
 
 }  // namespace
 
-std::unique_ptr<Staging> StageFile(const std::string& path, IfExists if_exists, const std::stop_token& stop) {
+std::unique_ptr<Staging> StageFile(const std::string& path, IfExists if_exists,
+                                   const std::stop_token& stop) {
   if (IsRemote(path)) return remote::StageFile(path, if_exists, stop);
   return std::make_unique<StagedFile>(path, if_exists);
 }

@@ -32,7 +32,7 @@ enum class Shape : std::uint8_t {
 struct Entry {
   std::string path;
   Shape shape = Shape::kNothing;
-  int64_t size = 0;  // Of a file.
+  int64_t size = 0;     // Of a file.
   std::string version;  // Of a remote file: reading fails once another has replaced it.
 
   [[nodiscard]] std::string name() const { return path.substr(path.rfind('/') + 1); }
@@ -97,7 +97,8 @@ enum class IfExists : std::uint8_t {
 };
 
 /// These refuse at once what is bound to fail. Missing parent folders are made by Publish().
-std::unique_ptr<Staging> StageFile(const std::string& path, IfExists if_exists, const std::stop_token& stop = {});
+std::unique_ptr<Staging> StageFile(const std::string& path, IfExists if_exists,
+                                   const std::stop_token& stop = {});
 std::unique_ptr<Staging> StageFolder(const std::string& path, IfExists if_exists,
                                      std::stop_token stop);
 

@@ -19,9 +19,11 @@ class Checker {
  public:
   explicit Checker(Job& job) : job_(job) {}
 
-  Checked Run(const std::string& place, const std::vector<std::string>& tables, const std::vector<std::string>& excluded) && {
+  Checked Run(const std::string& place, const std::vector<std::string>& tables,
+              const std::vector<std::string>& excluded) && {
     if (Passes("", [&] { store_ = Store::Open(place, job_); })) {
-      const auto lease = Lease::TryToRead(store_->folder(), std::max<Version>(store_->state().floor, 1));
+      const auto lease =
+          Lease::TryToRead(store_->folder(), std::max<Version>(store_->state().floor, 1));
       const std::vector<Head> heads = Choose(store_->state(), tables, excluded);
       everything_ = tables.empty() && excluded.empty();
       for (const Head& head : heads) chosen_.insert(head.table);
@@ -62,7 +64,8 @@ class Checker {
       }
     });
     const std::vector<Version> checkpoints = ListNumbered(store_->folder(), kCheckpointFolder);
-    for (Version version = std::max<Version>(latest.floor, 1); version <= latest.version; ++version) {
+    for (Version version = std::max<Version>(latest.floor, 1); version <= latest.version;
+         ++version) {
       job_.ThrowIfCancelled();
       ++checked_.versions;
       follows &= Passes("", [&] {
@@ -76,23 +79,28 @@ class Checker {
         const auto checkpoint = log.ReadCheckpoint(kCheckpointFolder, version);
         const auto agrees = [&](const auto& table) {
           const auto kept = checkpoint->state.tables.find(table.first);
-          return !latest.tables.contains(table.first) || (kept != checkpoint->state.tables.end() && kept->second == table.second);
+          return !latest.tables.contains(table.first) ||
+                 (kept != checkpoint->state.tables.end() && kept->second == table.second);
         };
         if (!checkpoint || !follows || std::ranges::all_of(state.tables, agrees)) return;
-        throw Damage(Locate(store_->folder(), Numbered(kCheckpointFolder, version)) + " does not agree with the log");
+        throw Damage(Locate(store_->folder(), Numbered(kCheckpointFolder, version)) +
+                     " does not agree with the log");
       });
     }
   }
 
   void Gather(const Commit& commit) {
     for (const Entry* entry : commit.all_entries()) {
-      const bool is_wanted = everything_ ? store_->state().tables.contains(entry->table) : chosen_.contains(entry->table);
+      const bool is_wanted = everything_ ? store_->state().tables.contains(entry->table)
+                                         : chosen_.contains(entry->table);
       if (!is_wanted) continue;
       const Blob& blob = entry->definition;
-      if (!blob.path.empty() && blobs_.emplace(blob.path, blob.offset).second) Passes("", [&] { store_->blobs().Read(blob); });
+      if (!blob.path.empty() && blobs_.emplace(blob.path, blob.offset).second)
+        Passes("", [&] { store_->blobs().Read(blob); });
       for (File& file : entry->files()) {
         const std::string path = file.path;
-        files_.try_emplace(path, std::move(file), fmt::format("{}, version {}", entry->name.label(), entry->version));
+        files_.try_emplace(path, std::move(file),
+                           fmt::format("{}, version {}", entry->name.label(), entry->version));
       }
     }
     for (const auto& [name, blob] : commit.schemas) {
@@ -112,7 +120,9 @@ class Checker {
     RunSideBySide(files.size(), job_, [&](size_t i) {
       const auto& [file, use] = *files[i];
       // With no columns, this checks the checksum and the footer's count, and decodes nothing.
-      Passes(use, [&] { ReadFiles(*store_, {}, {file}, job_)->NextSlice().value().read([](const Batch&) {}); });
+      Passes(use, [&] {
+        ReadFiles(*store_, {}, {file}, job_)->NextSlice().value().read([](const Batch&) {});
+      });
       job_.progress().done += file.bytes;
       job_.progress().rows += file.rows;
     });
@@ -123,7 +133,8 @@ class Checker {
       Job replay(job_, job_.limits());
       Passes(head.name.label(), [&] {
         const std::vector<Entry> chain = store_->Chain(head);
-        if (chain.size() > 1) changes::ReadSideBySide(*ReadTable(*store_, chain, replay), replay, [](const Batch&) {});
+        if (chain.size() > 1)
+          changes::ReadSideBySide(*ReadTable(*store_, chain, replay), replay, [](const Batch&) {});
       });
     }
   }

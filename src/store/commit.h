@@ -22,7 +22,8 @@ using Version = int64_t;
 class Damage : public Error {
  public:
   explicit Damage(const std::string& message)
-      : Error(message, "`caravan verify STORE` lists all damage; a second site may have the file") {}
+      : Error(message, "`caravan verify STORE` lists all damage; a second site may have the file") {
+  }
 };
 
 /// A Parquet file.

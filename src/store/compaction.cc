@@ -5,7 +5,8 @@
 
 namespace caravan::store {
 
-std::vector<Head> RebaseLongChains(Store& store, std::span<const Head> heads, int64_t max_chain, Job& job) {
+std::vector<Head> RebaseLongChains(Store& store, std::span<const Head> heads, int64_t max_chain,
+                                   Job& job) {
   std::vector<Head> rebased;
   std::unique_ptr<Lease> reading;
   std::optional<Author> author;
@@ -32,7 +33,8 @@ std::vector<Head> RebaseLongChains(Store& store, std::span<const Head> heads, in
 }
 
 std::optional<Changes> FindChanges(const Store& store, Author& author, const Head& head,
-                                   const std::vector<File>& fresh, const std::vector<std::string>& key, Job& job) {
+                                   const std::vector<File>& fresh,
+                                   const std::vector<std::string>& key, Job& job) {
   Job comparing(job, job.limits());
   int64_t rows = 0;
   for (const File& file : fresh) rows += file.rows;
@@ -40,9 +42,9 @@ std::optional<Changes> FindChanges(const Store& store, Author& author, const Hea
     const std::vector<Entry> chain = store.Chain(head);
     const Table table = store.TableOf(chain.back());
     if (!CanHaveChanges(table)) return std::nullopt;
-    const auto step = changes::Difference(
-        [&] { return ReadTable(store, chain, comparing); },
-        [&] { return ReadFiles(store, table, fresh, comparing); }, rows, key, comparing);
+    const auto step = changes::Difference([&] { return ReadTable(store, chain, comparing); },
+                                          [&] { return ReadFiles(store, table, fresh, comparing); },
+                                          rows, key, comparing);
     if (step) return Changes{step->set, author.Write(step->rows(), comparing)};
   } catch (const changes::Contradiction&) {  // NOLINT(bugprone-empty-catch): the key is not unique.
   } catch (const Damage& damage) {

@@ -36,7 +36,8 @@ class Expirer {
       Plan(targets, commit);
     }
     std::vector<storage::Folder::Listed> doomed = FindUnneeded(commit);
-    const bool has_work = commit.floor > store_.state().floor || !commit.fenced.empty() || !commit.purged.empty() || !doomed.empty();
+    const bool has_work = commit.floor > store_.state().floor || !commit.fenced.empty() ||
+                          !commit.purged.empty() || !doomed.empty();
     if (options_.apply && has_work && !store_.is_second_site()) {
       const Version seen = store_.state().version;
       const Version made = Author(store_).Commit(commit);
@@ -57,8 +58,10 @@ class Expirer {
   std::vector<Registration> ForgetTargets() {
     std::vector<Registration> targets = ListTargets(store_);
     for (const std::string& target : options_.forget) {
-      if (std::erase_if(targets, [&](const auto& each) { return each.target == target; }) > 0) continue;
-      throw Error(fmt::format("{} is not a registered target", target), "`caravan status STORE` lists them");
+      if (std::erase_if(targets, [&](const auto& each) { return each.target == target; }) > 0)
+        continue;
+      throw Error(fmt::format("{} is not a registered target", target),
+                  "`caravan status STORE` lists them");
     }
     for (const std::string& target : options_.forget) {
       if (options_.apply) Forget(store_, target);
@@ -69,10 +72,13 @@ class Expirer {
   void Plan(const std::vector<Registration>& targets, Commit& commit) {
     const State& state = store_.state();
     const Version oldest = std::max<Version>(state.floor, 1);
-    const Version wanted = store_.log().Read(oldest)->time > options_.keep_since ? oldest : store_.VersionAt(options_.keep_since);
+    const Version wanted = store_.log().Read(oldest)->time > options_.keep_since
+                               ? oldest
+                               : store_.VersionAt(options_.keep_since);
     Version floor = wanted;
     const auto hold = [&](Version needed, const std::string& what) {
-      if (needed < wanted && wanted > oldest) expiry_.held_by.push_back(fmt::format("{}, at version {}", what, needed));
+      if (needed < wanted && wanted > oldest)
+        expiry_.held_by.push_back(fmt::format("{}, at version {}", what, needed));
       floor = std::min(floor, needed);
     };
     for (const Registration& target : targets) hold(target.needs, target.target);
@@ -137,14 +143,17 @@ class Expirer {
     Paths paths;
     const std::vector<Version> commits = ListBelow(kLogFolder, floor + 1);
     for (auto first = commits.begin(); first != commits.end();) {
-      auto last = std::adjacent_find(first, commits.end(), [](Version a, Version b) { return b > a + 1; });
+      auto last =
+          std::adjacent_find(first, commits.end(), [](Version a, Version b) { return b > a + 1; });
       if (last == commits.end()) --last;
       paths.merge(PathsOf(*first, *last));
       first = last + 1;
     }
     for (const Version number : ListBelow(kFloorFolder, floor + 1)) {
       if (const auto old = store_.log().ReadCheckpoint(kFloorFolder, number)) {
-        for (std::string& path : Commit{.entries = old->entries, .schemas = old->state.schemas}.paths()) paths.insert(std::move(path));
+        for (std::string& path :
+             Commit{.entries = old->entries, .schemas = old->state.schemas}.paths())
+          paths.insert(std::move(path));
       }
     }
     return paths;
@@ -156,11 +165,13 @@ class Expirer {
     return numbers;
   }
 
-  void Delete(const std::vector<storage::Folder::Listed>& files, const std::vector<Version>& commits, const Commit& plan) {
+  void Delete(const std::vector<storage::Folder::Listed>& files,
+              const std::vector<Version>& commits, const Commit& plan) {
     if (!commits.empty()) store_.log().WriteCheckpoint();
     RunSideBySide(files.size(), job_, [&](size_t i) { folder_.Remove(files[i].name); });
     for (const char* const folder : {kCheckpointFolder, kFloorFolder}) {
-      for (const Version number : ListBelow(folder, plan.floor)) folder_.Remove(Numbered(folder, number));
+      for (const Version number : ListBelow(folder, plan.floor))
+        folder_.Remove(Numbered(folder, number));
     }
     for (const Version version : commits) {  // In order: see Log.
       job_.ThrowIfCancelled();
@@ -180,6 +191,8 @@ class Expirer {
 
 }  // namespace
 
-Expiry Expire(Store& store, const ExpiryOptions& options, Job& job) { return Expirer(store, options, job).Run(); }
+Expiry Expire(Store& store, const ExpiryOptions& options, Job& job) {
+  return Expirer(store, options, job).Run();
+}
 
 }  // namespace caravan::store

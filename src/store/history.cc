@@ -9,7 +9,8 @@
 namespace caravan::store {
 
 State Moment::In(const Store& store) const {
-  return store.Published(store.StateAt(time ? store.VersionAt(*time) : version.value_or(store.state().version)));
+  return store.Published(
+      store.StateAt(time ? store.VersionAt(*time) : version.value_or(store.state().version)));
 }
 
 std::vector<Commit> ListCommits(const Store& store, const std::vector<std::string>& tables,
@@ -17,7 +18,8 @@ std::vector<Commit> ListCommits(const Store& store, const std::vector<std::strin
   const State& state = store.state();
   std::vector<Commit> commits;
   if (tables.empty() && excluded.empty()) {
-    for (Version version = state.version; version >= std::max<Version>(state.floor, 1) && commits.size() < most; --version) {
+    for (Version version = state.version;
+         version >= std::max<Version>(state.floor, 1) && commits.size() < most; --version) {
       commits.push_back(*store.log().Read(version));
     }
     std::ranges::reverse(commits);
@@ -31,9 +33,11 @@ std::vector<Commit> ListCommits(const Store& store, const std::vector<std::strin
       entry = store.FindEntry(head.table, entries[entry->version].emplace_back(*entry).parent);
     }
   }
-  for (auto& [version, own] : entries | std::views::drop(entries.size() - std::min(most, entries.size()))) {
+  for (auto& [version, own] :
+       entries | std::views::drop(entries.size() - std::min(most, entries.size()))) {
     const std::string command = version >= state.floor ? store.log().Read(version)->command : "";
-    commits.push_back({.command = command, .entries = own, .version = version, .time = own.front().time});
+    commits.push_back(
+        {.command = command, .entries = own, .version = version, .time = own.front().time});
   }
   return commits;
 }

@@ -23,7 +23,8 @@ inline constexpr const char* kTargetFolder = "targets/";
 /// `log/00000000000000000007.json`
 std::string Numbered(std::string_view folder, Version version);
 /// The numbers of such files from `first` on, in order.
-std::vector<Version> ListNumbered(storage::Folder& store, std::string_view folder, Version first = 0);
+std::vector<Version> ListNumbered(storage::Folder& store, std::string_view folder,
+                                  Version first = 0);
 
 /// The id of the author of a data file; empty if Caravan would not give a file that name.
 std::string_view AuthorOf(std::string_view path);

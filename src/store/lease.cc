@@ -15,13 +15,15 @@ std::string NameOf(const std::string& id) { return fmt::format("{}{}.json", kLea
 
 }  // namespace
 
-Lease::Lease(storage::Folder& folder, Version reads) : folder_(folder), id_(RandomId()), reads_(reads) {
+Lease::Lease(storage::Folder& folder, Version reads)
+    : folder_(folder), id_(RandomId()), reads_(reads) {
   Renew();
   renewer_ = std::jthread([this](const std::stop_token& done) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any never;
-    while (!never.wait_for(lock, done, std::chrono::minutes(5), [&] { return done.stop_requested(); })) {
+    while (!never.wait_for(lock, done, std::chrono::minutes(5),
+                           [&] { return done.stop_requested(); })) {
       try {
         Renew();
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): there are eleven more tries.

@@ -33,15 +33,19 @@ void Stamp(Commit& commit, Version version, const std::string& id, Time time) {
 }
 
 /// Whatever went wrong, the commit's files must stay.
-[[noreturn]] void ThrowInDoubt(const storage::Folder& folder, const Commit& commit, const Error& error) {
-    throw Error(ErrorKind::kOutcomeUnknown,
-                fmt::format("cannot tell whether {} has version {}: {}", folder.label(), commit.version, error.what()),
-                "run it again: nothing is doubled");
+[[noreturn]] void ThrowInDoubt(const storage::Folder& folder, const Commit& commit,
+                               const Error& error) {
+  throw Error(ErrorKind::kOutcomeUnknown,
+              fmt::format("cannot tell whether {} has version {}: {}", folder.label(),
+                          commit.version, error.what()),
+              "run it again: nothing is doubled");
 }
 
 }  // namespace
 
-Log::Log(storage::Folder& folder, std::string site) : folder_(folder), site_(std::move(site)) { Load(); }
+Log::Log(storage::Folder& folder, std::string site) : folder_(folder), site_(std::move(site)) {
+  Load();
+}
 
 void Log::Load() {
   // An expiry may delete what was just listed.
@@ -67,7 +71,8 @@ State Log::StartFor(Version version) const {
       try {
         std::optional<Checkpoint> checkpoint = ReadCheckpoint(folder, number);
         // A jump to a floor takes effect with its commit.
-        const bool is_pending = checkpoint && checkpoint->state.floor == number && !folder_.Size(Numbered(kLogFolder, number));
+        const bool is_pending = checkpoint && checkpoint->state.floor == number &&
+                                !folder_.Size(Numbered(kLogFolder, number));
         if (checkpoint && !is_pending) return std::move(checkpoint->state);
       } catch (const Damage&) {  // NOLINT(bugprone-empty-catch): the log has the same facts.
       }
@@ -85,7 +90,9 @@ bool Log::Refresh() {
     if (!next) break;
     news.push_back(std::move(next));
   }
-  const bool is_in_step = known > 0 && (news.empty() ? folder_.Size(Numbered(kLogFolder, known)).has_value() : IsStillThere(known, id));
+  const bool is_in_step =
+      known > 0 && (news.empty() ? folder_.Size(Numbered(kLogFolder, known)).has_value()
+                                 : IsStillThere(known, id));
   if (is_in_step && std::ssize(news) < kCheckpointEvery) {
     for (const auto& commit : news) Take(*commit);
     return !news.empty();
@@ -173,15 +180,20 @@ void Log::WriteCheckpoint() {
   work_to_open_ = 0;
   const Version span = state_.version / kMilestoneSpan;
   Version earlier = -kMilestoneSpan;
-  for (const Version number : ListNumbered(folder_, kCheckpointFolder, (span - 1) * kMilestoneSpan)) {
-    const bool is_milestone = number / kMilestoneSpan != std::exchange(earlier, number) / kMilestoneSpan;
-    if (!is_milestone && number < state_.version) folder_.Remove(Numbered(kCheckpointFolder, number));
+  for (const Version number :
+       ListNumbered(folder_, kCheckpointFolder, (span - 1) * kMilestoneSpan)) {
+    const bool is_milestone =
+        number / kMilestoneSpan != std::exchange(earlier, number) / kMilestoneSpan;
+    if (!is_milestone && number < state_.version)
+      folder_.Remove(Numbered(kCheckpointFolder, number));
   }
 }
 
 void Log::CheckpointIfDue() {
   // With many tables, a checkpoint is itself slow to write and to read.
-  if (work_to_open_ < std::max(kCheckpointEvery * kEntriesForOneCommit, std::ssize(state_.tables) / 2)) return;
+  if (work_to_open_ <
+      std::max(kCheckpointEvery * kEntriesForOneCommit, std::ssize(state_.tables) / 2))
+    return;
   try {
     WriteCheckpoint();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next commit will try again.
@@ -227,7 +239,8 @@ State Log::At(Version version) const {
   while (state.version < version) state.Apply(*Read(state.version + 1));
   state.floor = state_.floor;
   // The files of a table that was given up later are gone too.
-  std::erase_if(state.tables, [this](const auto& table) { return !state_.tables.contains(table.first); });
+  std::erase_if(state.tables,
+                [this](const auto& table) { return !state_.tables.contains(table.first); });
   state.IndexNames();
   return state;
 }
@@ -245,7 +258,8 @@ std::optional<Entry> Log::Find(const std::string& table, Version version) const 
 std::vector<Entry> Log::Chain(const Head& head) const {
   const auto require = [&](std::optional<Entry> entry, Version version) {
     if (entry) return std::move(*entry);
-    throw Damage(fmt::format("{} lacks version {} of {}", folder_.label(), version, head.name.label()));
+    throw Damage(
+        fmt::format("{} lacks version {} of {}", folder_.label(), version, head.name.label()));
   };
   std::vector<Entry> chain;
   for (Version version = head.alive().version; version > head.base; version = chain.back().parent) {

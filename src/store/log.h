@@ -38,7 +38,8 @@ class Log {
   /// Null if nothing has expired.
   [[nodiscard]] std::shared_ptr<const Checkpoint> floor() const;
   /// nullopt if the file is gone.
-  [[nodiscard]] std::optional<Checkpoint> ReadCheckpoint(std::string_view folder, Version version) const;
+  [[nodiscard]] std::optional<Checkpoint> ReadCheckpoint(std::string_view folder,
+                                                         Version version) const;
 
   [[nodiscard]] std::optional<Entry> Find(const std::string& table, Version version) const;
   [[nodiscard]] std::vector<Entry> Chain(const Head& head) const;

@@ -21,13 +21,16 @@ constexpr size_t kCommitsAtOnce = 64;
 
 class Mirrorer {
  public:
-  Mirrorer(const Store& from, Store* to, bool dry_run, Job& job) : from_(from), to_(to), dry_run_(dry_run), job_(job), throttle_(job) {}
+  Mirrorer(const Store& from, Store* to, bool dry_run, Job& job)
+      : from_(from), to_(to), dry_run_(dry_run), job_(job), throttle_(job) {}
 
   Mirrored Run() {
     const State& source = from_.state();
     Version version = to_ != nullptr ? to_->state().version : 0;
     if (to_ != nullptr) RequireAncestor();
-    const auto lease = dry_run_ ? nullptr : Lease::TryToRead(from_.folder(), std::max<Version>({version, source.floor, 1}));
+    const auto lease =
+        dry_run_ ? nullptr
+                 : Lease::TryToRead(from_.folder(), std::max<Version>({version, source.floor, 1}));
     if (version < source.floor) {
       const auto floor = from_.log().floor();
       Gather({.entries = floor->entries, .schemas = floor->state.schemas});
@@ -52,25 +55,32 @@ class Mirrorer {
   void RequireAncestor() const {
     const State& here = to_->state();
     if (to_->id() != from_.id()) {
-      throw Error(fmt::format("{} is another store, not a site of {}", to_->label(), from_.label()), "name a new or empty folder");
+      throw Error(fmt::format("{} is another store, not a site of {}", to_->label(), from_.label()),
+                  "name a new or empty folder");
     }
     if (here.version == 0) return;
     // Where the common version has expired, only a site that never wrote can be trusted.
     const bool is_ancestor = here.version < from_.state().floor
-            ? to_->is_second_site()
-            : here.version <= from_.state().version && from_.log().Read(here.version)->id == here.commit;
+                                 ? to_->is_second_site()
+                                 : here.version <= from_.state().version &&
+                                       from_.log().Read(here.version)->id == here.commit;
     if (is_ancestor) return;
-    throw Error(fmt::format("{} has a version {} that {} does not have", to_->label(), here.version, from_.label()),
-                "if it has taken over, copy the other way; if both were written to, copy to a new folder");
+    throw Error(
+        fmt::format("{} has a version {} that {} does not have", to_->label(), here.version,
+                    from_.label()),
+        "if it has taken over, copy the other way; if both were written to, copy to a new folder");
   }
 
   void Gather(const Commit& commit) {
     for (const Entry* entry : commit.all_entries()) {
       if (!from_.state().tables.contains(entry->table)) continue;  // It was given up.
       // A snapshot may reuse the files of the one before.
-      const auto parent = to_ != nullptr && !entry->parts.empty() ? to_->FindEntry(entry->table, entry->parent) : std::nullopt;
+      const auto parent = to_ != nullptr && !entry->parts.empty()
+                              ? to_->FindEntry(entry->table, entry->parent)
+                              : std::nullopt;
       std::set<std::string> reused;
-      for (const File& file : parent ? parent->files() : std::vector<File>()) reused.insert(file.path);
+      for (const File& file : parent ? parent->files() : std::vector<File>())
+        reused.insert(file.path);
       for (const File& file : entry->files()) {
         if (!reused.contains(file.path)) files_.try_emplace(file.path, file);
       }
@@ -113,7 +123,8 @@ class Mirrorer {
     const auto input = FetchChecked(from_.folder(), file);
     const auto output = to_->folder().Write(file.path);
     for (int64_t at = 0; at < file.bytes; at += kBatchBytes) {
-      const auto bytes = Unwrap(input->ReadAt(at, std::min(kBatchBytes, file.bytes - at)), file.path);
+      const auto bytes =
+          Unwrap(input->ReadAt(at, std::min(kBatchBytes, file.bytes - at)), file.path);
       throttle_.Admit(bytes->size());
       job_.ThrowIfCancelled();
       output->Write({bytes});
@@ -126,7 +137,8 @@ class Mirrorer {
     if (dry_run_) return;
     if (to_->state().version < commit.version && to_->log().TryCopy(commit)) return;
     if (to_->log().Read(commit.version)->id == commit.id) return;  // Another copy was quicker.
-    throw Error(fmt::format("{} has just been given a version {} of its own", to_->label(), commit.version));
+    throw Error(fmt::format("{} has just been given a version {} of its own", to_->label(),
+                            commit.version));
   }
 
   const Store& from_;
@@ -144,7 +156,8 @@ class Mirrorer {
 
 Mirrored Mirror(const std::string& from, const std::string& to, bool dry_run, Job& job) {
   const auto source = Store::Open(from, job);
-  const auto site = dry_run && !Store::IsOne(to, job) ? nullptr : Store::OpenOrCreate(to, job, source->id());
+  const auto site =
+      dry_run && !Store::IsOne(to, job) ? nullptr : Store::OpenOrCreate(to, job, source->id());
   return Mirrorer(*source, site.get(), dry_run, job).Run();
 }
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <string>
 
-#include "store/commit.h"
 #include "core/job.h"
+#include "store/commit.h"
 
 namespace caravan::store {
 

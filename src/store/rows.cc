@@ -15,7 +15,9 @@ class Shapes {
  public:
   Shapes(const Store& store, std::span<const Entry> entries) {
     for (const Entry& entry : entries) {
-      const bool is_same = &entry != entries.data() && entry.definition.checksum == (&entry - 1)->definition.checksum && entry.name == (&entry - 1)->name;
+      const bool is_same = &entry != entries.data() &&
+                           entry.definition.checksum == (&entry - 1)->definition.checksum &&
+                           entry.name == (&entry - 1)->name;
       if (!is_same) Add(store.TableOf(entry));
       of_entry_.push_back(tables_.size() - 1);
     }
@@ -24,11 +26,14 @@ class Shapes {
   [[nodiscard]] const Table& last() const { return tables_.back(); }
   [[nodiscard]] const Table& of(size_t entry) const { return tables_[of_entry_[entry]]; }
   /// That of the entry, and each later one.
-  [[nodiscard]] std::span<const Table> from(size_t entry) const { return std::span(tables_).subspan(of_entry_[entry]); }
+  [[nodiscard]] std::span<const Table> from(size_t entry) const {
+    return std::span(tables_).subspan(of_entry_[entry]);
+  }
 
  private:
   void Add(Table table) {
-    const bool is_same = !tables_.empty() && changes::HaveSameColumns(last(), table) &&
+    const bool is_same =
+        !tables_.empty() && changes::HaveSameColumns(last(), table) &&
         std::ranges::equal(last().columns, table.columns, {}, &Column::number, &Column::number);
     if (!is_same) tables_.emplace_back();
     tables_.back() = std::move(table);
@@ -38,7 +43,8 @@ class Shapes {
   std::vector<size_t> of_entry_;
 };
 
-std::vector<changes::Step> StepsOf(const Store& store, std::span<const Entry> entries, const Shapes& shapes, Job& job) {
+std::vector<changes::Step> StepsOf(const Store& store, std::span<const Entry> entries,
+                                   const Shapes& shapes, Job& job) {
   std::vector<changes::Step> steps;
   std::shared_ptr<const Table> shape;  // Shared, since there may be very many steps.
   for (size_t i = 0; i < entries.size(); ++i) {
@@ -62,11 +68,13 @@ std::unique_ptr<Source> ReadTable(const Store& store, std::span<const Entry> cha
   const Shapes shapes(store, chain);
   const std::vector<changes::Step> steps = StepsOf(store, chain, shapes, job);
   std::unique_ptr<Source> rows = ReadFiles(store, shapes.of(0), chain.front().files(), job);
-  for (const Table& later : shapes.from(0).subspan(1)) rows = changes::Evolve(std::move(rows), later);
+  for (const Table& later : shapes.from(0).subspan(1))
+    rows = changes::Evolve(std::move(rows), later);
   return changes::Overlay(std::move(rows), steps, job);
 }
 
-std::vector<std::function<changes::Step()>> ReadChanges(const Store& store, std::span<const Entry> entries, Job& job) {
+std::vector<std::function<changes::Step()>> ReadChanges(const Store& store,
+                                                        std::span<const Entry> entries, Job& job) {
   if (entries.empty()) return {};
   const Shapes shapes(store, entries);
   const bool has_evolved = shapes.from(0).size() > 1;
@@ -75,7 +83,8 @@ std::vector<std::function<changes::Step()>> ReadChanges(const Store& store, std:
     folds.emplace_back([run = std::move(run), table = shapes.last(), has_evolved, &job] {
       const ChangeSet& kind = run.front().set;
       // Keyless rows that differed only in a dropped column are now the same.
-      if (run.size() == 1 && !(has_evolved && kind.mode == ChangeSet::Mode::kKeyless)) return run.front();
+      if (run.size() == 1 && !(has_evolved && kind.mode == ChangeSet::Mode::kKeyless))
+        return run.front();
       changes::Fold fold(table, kind, job.limits().worker_bytes() / 2, job);
       for (const changes::Step& step : run) fold.Add(step);
       return fold.Finish();
@@ -84,7 +93,8 @@ std::vector<std::function<changes::Step()>> ReadChanges(const Store& store, std:
   return folds;
 }
 
-std::unique_ptr<Source> ReadFiles(const Store& store, Table rows, std::vector<File> files, Job& job) {
+std::unique_ptr<Source> ReadFiles(const Store& store, Table rows, std::vector<File> files,
+                                  Job& job) {
   return OpenFileSource(store.folder(), std::move(rows), std::move(files), job);
 }
 

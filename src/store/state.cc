@@ -105,7 +105,8 @@ void State::IndexNames() {
   for (const auto& [id, head] : tables) {
     // While a stream is not whole, a table may have taken a name that another has yet to give up.
     const Head* const namesake = Find(head.name);
-    if (!head.dropped && (namesake == nullptr || namesake->version < head.version)) names[head.name] = id;
+    if (!head.dropped && (namesake == nullptr || namesake->version < head.version))
+      names[head.name] = id;
   }
 }
 

@@ -31,12 +31,14 @@ std::unique_ptr<Store> Store::Open(const std::string& place, Job& job) {
   auto folder = storage::Folder::Open(place, job.stop_token());
   const auto identity = ReadIdentity(*folder);
   if (!identity) {
-    throw Error(fmt::format("there is no store at {}", folder->label()), "`caravan backup` and `caravan replicate` make one");
+    throw Error(fmt::format("there is no store at {}", folder->label()),
+                "`caravan backup` and `caravan replicate` make one");
   }
   return std::unique_ptr<Store>(new Store(std::move(folder), *identity));
 }
 
-std::unique_ptr<Store> Store::OpenOrCreate(const std::string& place, Job& job, const std::string& id) {
+std::unique_ptr<Store> Store::OpenOrCreate(const std::string& place, Job& job,
+                                           const std::string& id) {
   const auto folder = storage::Folder::Open(place, job.stop_token());
   if (!ReadIdentity(*folder)) {
     const auto listed = folder->List("", "");
@@ -46,7 +48,8 @@ std::unique_ptr<Store> Store::OpenOrCreate(const std::string& place, Job& job, c
     if (other == listed.end()) {
       folder->Create(kIdentityFile, Encode(Identity{id.empty() ? RandomId() : id, RandomId()}));
     } else if (!folder->Size(kIdentityFile)) {  // Another process may just have made it.
-      throw Error(fmt::format("{} is not a store, and holds other files, such as {}", folder->label(), Excerpt(other->name)),
+      throw Error(fmt::format("{} is not a store, and holds other files, such as {}",
+                              folder->label(), Excerpt(other->name)),
                   "name a new or empty folder");
     }
   }
@@ -70,25 +73,30 @@ bool Store::Refresh() { return log_->Refresh(); }
 State Store::StateAt(Version version) const {
   const State& latest = state();
   if (version >= latest.floor && version <= latest.version) return log_->At(version);
-  throw Error(fmt::format("version {} of {} {}", version, label(), version > latest.version || version < 1 ? "does not exist" : "has expired"),
-              fmt::format("it has versions {} to {}", std::max<Version>(latest.floor, 1), latest.version));
+  throw Error(
+      fmt::format("version {} of {} {}", version, label(),
+                  version > latest.version || version < 1 ? "does not exist" : "has expired"),
+      fmt::format("it has versions {} to {}", std::max<Version>(latest.floor, 1), latest.version));
 }
 
 Version Store::VersionAt(Time time) const {
   const Version first = std::max<Version>(state().floor, 1);
   if (state().version == 0) throw Error(label() + " has no versions yet");
   const auto versions = std::views::iota(first, state().version + 1);
-  const auto later = std::ranges::partition_point(versions, [&](Version version) { return log_->Read(version)->time <= time; });
+  const auto later = std::ranges::partition_point(
+      versions, [&](Version version) { return log_->Read(version)->time <= time; });
   if (later != versions.begin()) return *std::ranges::prev(later);
-  throw Error(fmt::format("{} has no version as old as {}", label(), FormatTime(time)),
-              fmt::format("its oldest is version {}, of {}", first, FormatTime(log_->Read(first)->time)));
+  throw Error(
+      fmt::format("{} has no version as old as {}", label(), FormatTime(time)),
+      fmt::format("its oldest is version {}, of {}", first, FormatTime(log_->Read(first)->time)));
 }
 
 State Store::Published(State state) const {
   for (const auto& [name, stream] : state.streams) {
     if (stream.whole) continue;
     std::erase_if(state.tables, [&](const auto& table) { return table.second.stream == name; });
-    for (const auto& [id, head] : stream.published > 0 ? StateAt(stream.published).tables : State().tables) {
+    for (const auto& [id, head] :
+         stream.published > 0 ? StateAt(stream.published).tables : State().tables) {
       if (head.stream == name) state.tables.try_emplace(id, head);
     }
     state.IndexNames();
@@ -98,7 +106,9 @@ State Store::Published(State state) const {
 
 Entry Store::EntryOf(const Head& head) const {
   if (auto entry = FindEntry(head.table, head.version)) return std::move(*entry);
-  if (!head.dropped) throw Damage(fmt::format("{} lacks version {} of {}", label(), head.version, head.name.label()));
+  if (!head.dropped)
+    throw Damage(
+        fmt::format("{} lacks version {} of {}", label(), head.version, head.name.label()));
   // A floor keeps only what has rows.
   Entry entry = EntryOf(head.alive());
   entry.kind = Entry::Kind::kDropped;

@@ -9,7 +9,9 @@
 namespace caravan::store {
 namespace {
 
-std::string NameOf(const std::string& target) { return fmt::format("{}{}.json", kTargetFolder, Checksum::Of(target)); }
+std::string NameOf(const std::string& target) {
+  return fmt::format("{}{}.json", kTargetFolder, Checksum::Of(target));
+}
 
 }  // namespace
 

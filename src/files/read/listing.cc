@@ -55,8 +55,10 @@ bool Holds(const storage::Contents& folder, std::string_view name) {
 }
 
 [[noreturn]] void FailAsUnpublished(const std::string& folder) {
-  throw Error(fmt::format("{} is not whole: a copy is publishing there, or was cut off while it did", folder),
-              "wait for that copy, or run it again");
+  throw Error(
+      fmt::format("{} is not whole: a copy is publishing there, or was cut off while it did",
+                  folder),
+      "wait for that copy, or run it again");
 }
 
 /// Beside the rows of such a table lie deleted, replaced and uncommitted ones.
@@ -74,7 +76,7 @@ void RequireNoLog(const std::string& folder, const storage::Contents& contents) 
 
 /// Adds the files at or below `entry` that match the steps of a glob.
 void Collect(const Entry& entry, std::span<const std::string> steps, std::vector<Entry>& files,
- const std::stop_token& stop) {
+             const std::stop_token& stop) {
   if (entry.shape != Shape::kFolder) {
     if (steps.empty() || (steps.size() == 1 && steps[0] == "**")) files.push_back(entry);
     return;
@@ -188,7 +190,7 @@ std::vector<InputFile> ListFiles(const std::string& path, std::optional<FileKind
 }
 
 std::vector<FileSet> FindTables(const std::string& path, const ReadOptions& /*options*/,
- const std::stop_token& stop) {
+                                const std::stop_token& stop) {
   const Shape shape = storage::Inspect(path, stop).shape;
   if (shape != Shape::kStream) {
     const std::string folder = shape == Shape::kFolder ? path : FixedPart(path);
@@ -200,7 +202,8 @@ std::vector<FileSet> FindTables(const std::string& path, const ReadOptions& /*op
   }
   if (shape != Shape::kFolder) return {{{.name = path == "-" ? "" : Stem(path)}, path}};
   const std::string marker = fmt::format("{}/{}", path, kTablesMarker);
-  if (storage::Inspect(marker, stop).shape == Shape::kNothing) return {{{.name = FolderName(path)}, path}};
+  if (storage::Inspect(marker, stop).shape == Shape::kNothing)
+    return {{{.name = FolderName(path)}, path}};
 
   std::vector<FileSet> tables;
   const storage::Contents contents = storage::Children(path, stop);

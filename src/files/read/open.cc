@@ -7,7 +7,8 @@
 namespace caravan::files {
 namespace {
 
-std::unique_ptr<Source> Apply(const Selection& selection, std::unique_ptr<Narrowable> source, Job& job) {
+std::unique_ptr<Source> Apply(const Selection& selection, std::unique_ptr<Narrowable> source,
+                              Job& job) {
   if (!selection.query.empty()) return Query(std::move(source), selection, job);
   if (!selection.where.empty()) return Filter(std::move(source), selection, job);
   source->Narrow(selection.columns, nullptr);
@@ -24,11 +25,14 @@ std::unique_ptr<Source> OpenSource(const FileSet& files, const ReadOptions& opti
     for_files.target.reset();
     for_files.selection = {};
   }
-  return Apply(options.selection, std::make_unique<FileSetSource>(files, std::move(for_files), job), job);
+  return Apply(options.selection, std::make_unique<FileSetSource>(files, std::move(for_files), job),
+               job);
 }
 
-std::unique_ptr<Source> Select(std::unique_ptr<Source> source, const Selection& selection, Job& job) {
-  if (selection.columns.empty() && selection.where.empty() && selection.query.empty()) return source;
+std::unique_ptr<Source> Select(std::unique_ptr<Source> source, const Selection& selection,
+                               Job& job) {
+  if (selection.columns.empty() && selection.where.empty() && selection.query.empty())
+    return source;
   return Apply(selection, MakeNarrowable(std::move(source)), job);
 }
 

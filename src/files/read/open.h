@@ -34,12 +34,14 @@ struct FileSet {
 };
 
 /// What `path` holds: one table, or several if it is a folder of them. Throws if it holds none.
-std::vector<FileSet> FindTables(const std::string& path, const ReadOptions& options, const std::stop_token& stop = {});
+std::vector<FileSet> FindTables(const std::string& path, const ReadOptions& options,
+                                const std::stop_token& stop = {});
 
 /// Reads just enough to know the table's shape.
 std::unique_ptr<Source> OpenSource(const FileSet& files, const ReadOptions& options, Job& job);
 
 /// Applies the selection's columns, `where` and `query` to any source, as they apply to files.
-std::unique_ptr<Source> Select(std::unique_ptr<Source> source, const Selection& selection, Job& job);
+std::unique_ptr<Source> Select(std::unique_ptr<Source> source, const Selection& selection,
+                               Job& job);
 
 }  // namespace caravan::files

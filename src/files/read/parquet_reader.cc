@@ -85,9 +85,11 @@ struct ParquetFile {
       const auto group = metadata->RowGroup(number);
       for (const int leaf : leaves) {
         const auto chunk = group->ColumnChunk(leaf);
-        const int64_t dictionary = chunk->has_dictionary_page() ? chunk->dictionary_page_offset() : 0;
+        const int64_t dictionary =
+            chunk->has_dictionary_page() ? chunk->dictionary_page_offset() : 0;
         const int64_t data = chunk->data_page_offset();
-        extents.push_back({dictionary > 0 ? std::min(dictionary, data) : data, chunk->total_compressed_size()});
+        extents.push_back(
+            {dictionary > 0 ? std::min(dictionary, data) : data, chunk->total_compressed_size()});
       }
     }
     return extents;
@@ -101,7 +103,8 @@ struct ParquetFile {
     properties.set_buffer_size(kReadBytes);
     properties.set_page_checksum_verification(true);
     return Guarded([&] {
-      return parquet::ParquetFileReader::Open(storage::Prefetch(input, Extents(groups)), properties, metadata);
+      return parquet::ParquetFileReader::Open(storage::Prefetch(input, Extents(groups)), properties,
+                                              metadata);
     });
   }
 

@@ -116,7 +116,9 @@ class FileDestination final : public Destination {
     }
   }
 
-  [[nodiscard]] OldFolder ListFolder() const { return {path_, target_.kind, options_.many_tables, job_.stop_token()}; }
+  [[nodiscard]] OldFolder ListFolder() const {
+    return {path_, target_.kind, options_.many_tables, job_.stop_token()};
+  }
 
   /// Decides what the table's files are called.
   FilePlan Place(const TableName& table) {

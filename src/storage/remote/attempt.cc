@@ -66,8 +66,9 @@ void Attempt::Fail(int code, const std::string& server) const {
           ? fmt::format("{} was silent for {:g} s", server, Seconds(Patience()))
           : fmt::format("{}: {}", server, curl_easy_strerror(static_cast<CURLcode>(code)));
   if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
-    throw Error(cause, "the certificate must be for that name, from an authority in SSL_CERT_FILE "
-                       "or, for S3, AWS_CA_BUNDLE");
+    throw Error(cause,
+                "the certificate must be for that name, from an authority in SSL_CERT_FILE "
+                "or, for S3, AWS_CA_BUNDLE");
   }
   if (code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_URL_MALFORMAT) {
     throw Error(cause, "check the address, and whether the server speaks HTTP or HTTPS there");
@@ -87,8 +88,8 @@ void KeepTrying(const std::stop_token& stop, bool is_known,
       is_known |= failure.answered();
       const auto now = std::chrono::steady_clock::now();
       if (!failed_at) failed_at = now;
-      const microseconds timeout =
-          std::min(ProcessSettings().timeout, is_known ? microseconds::max() : kTimeoutForStrangers);
+      const microseconds timeout = std::min(ProcessSettings().timeout,
+                                            is_known ? microseconds::max() : kTimeoutForStrangers);
       const auto left = std::chrono::floor<microseconds>(*failed_at + timeout - now);
       if (left <= 0s) {
         throw Error(fmt::format("{}; gave up after {:g} s", failure.what(), Seconds(timeout)),

@@ -36,7 +36,8 @@ Contents Children(const std::string& url, const std::stop_token& stop) {
     if (object.name.starts_with('.')) {
       contents.hidden.push_back(object.name);
     } else {
-      contents.entries.push_back(EntryOf(url + (url.ends_with('/') ? "" : "/") + object.name, object));
+      contents.entries.push_back(
+          EntryOf(url + (url.ends_with('/') ? "" : "/") + object.name, object));
     }
   }
   return contents;

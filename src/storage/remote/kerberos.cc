@@ -61,7 +61,8 @@ Lifetime LogIn(const Settings& settings) {
     if (code == 0) return;
     const char* const text = krb5_get_error_message(context, code);
     const Finally free_text([&] { krb5_free_error_message(context, text); });
-    Fail(code, fmt::format("cannot log in as {} with {}: {}", settings.principal, settings.keytab, text),
+    Fail(code,
+         fmt::format("cannot log in as {} with {}: {}", settings.principal, settings.keytab, text),
          "klist -k shows the principals of a keytab; KRB5_CONFIG names the realm's settings");
   };
   check(krb5_init_context(&context));

@@ -90,13 +90,15 @@ void HdfsReply::Require() const {
       throw Transient(cause, /*answered=*/true);
     }
     if (http.status != 401 && http.status != 403) throw Error(cause, kAddressHint);
-    throw Error(cause, "check that this is the NameNode's web port; and with Kerberos the principal, the "
-                       "NameNode's name and the clocks");
+    throw Error(cause,
+                "check that this is the NameNode's web port; and with Kerberos the principal, the "
+                "NameNode's name and the clocks");
   }
   const std::string cause = fmt::format("{} ({})", message.substr(0, 500), exception);
   if (exception.ends_with("AccessControlException") || exception == "AuthorizationException" ||
       (exception == "SecurityException" && !RefusesToken(*this))) {
-    throw Denied(cause, "the user is the Kerberos principal, or else the URL's or HADOOP_USER_NAME");
+    throw Denied(cause,
+                 "the user is the Kerberos principal, or else the URL's or HADOOP_USER_NAME");
   }
   if (std::ranges::count(kFinalExceptions, exception) > 0) throw Error(cause);
   throw Transient(cause, /*answered=*/true);
@@ -128,7 +130,8 @@ HdfsReply NameNodes::AskNode(Attempt& attempt, Node& node, const char* method,
   HttpRequest request{method, url};
   if (const std::scoped_lock lock(mutex_); !has_token) {
     if (!node.cookie.empty()) request.headers = {"Cookie: " + node.cookie};
-    if (!uses_kerberos_ && !user_.empty()) request.url += "&user.name=" + arrow::util::UriEscape(user_);
+    if (!uses_kerberos_ && !user_.empty())
+      request.url += "&user.name=" + arrow::util::UriEscape(user_);
   }
   HttpReply reply = http_.Send(attempt, request);
   if (!reply.wants_kerberos) return HdfsReply(std::move(reply));

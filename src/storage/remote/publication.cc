@@ -87,7 +87,8 @@ Publication::Remains Publication::FinishOther(const Object& marker) const {
   std::vector<Draft> drafts;
   std::vector<std::string> old;
   try {
-    const auto record = nlohmann::json::parse(remote_.Read(marker_, {0, marker.size, marker.version}));
+    const auto record =
+        nlohmann::json::parse(remote_.Read(marker_, {0, marker.size, marker.version}));
     record.at("add").get_to(drafts);
     record.at("remove").get_to(old);
   } catch (const nlohmann::json::exception&) {
@@ -96,10 +97,12 @@ Publication::Remains Publication::FinishOther(const Object& marker) const {
   if (drafts.empty() && old.empty()) return Remains::kNothing;
   // A marker that was copied here from another folder must not touch that one.
   const auto is_inside = [&](const std::string& key) {
-    return (folder_.empty() || key.starts_with(folder_ + '/')) && key.find("/../") == std::string::npos;
+    return (folder_.empty() || key.starts_with(folder_ + '/')) &&
+           key.find("/../") == std::string::npos;
   };
-  const bool is_finished = std::ranges::all_of(old, is_inside) && std::ranges::all_of(drafts, is_inside, &Draft::key) &&
-         Carry(drafts, old, marker.version);
+  const bool is_finished = std::ranges::all_of(old, is_inside) &&
+                           std::ranges::all_of(drafts, is_inside, &Draft::key) &&
+                           Carry(drafts, old, marker.version);
   return is_finished ? Remains::kFinished : Remains::kBroken;
 }
 

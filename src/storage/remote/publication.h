@@ -32,7 +32,7 @@ class Publication {
   [[nodiscard]] std::optional<Object> AwaitOther() const;
   /// False, with nothing removed, if a draft has vanished.
   [[nodiscard]] bool Carry(const std::vector<Draft>& drafts, const std::vector<std::string>& old,
-             const std::string& marker_version) const;
+                           const std::string& marker_version) const;
   [[nodiscard]] Remains FinishOther(const Object& marker) const;
 
   Remote remote_;

@@ -104,8 +104,9 @@ std::vector<Object> Remote::Descendants(const std::string& folder, const std::st
     if (object.is_folder && has_folders()) {
       ThrowIfStopped(stop_);
       const std::string prefix = object.name + '/';
-      for (Object& below : Descendants(JoinKeys(folder, object.name),
-                                       after.starts_with(prefix) ? after.substr(prefix.size()) : "")) {
+      for (Object& below :
+           Descendants(JoinKeys(folder, object.name),
+                       after.starts_with(prefix) ? after.substr(prefix.size()) : "")) {
         below.name.insert(0, prefix);
         objects.push_back(std::move(below));
       }

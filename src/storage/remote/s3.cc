@@ -86,7 +86,8 @@ class S3 final : public Backend {
     auto outcome = client_.Send(attempt, &Api::ListObjectsV2, request);
     const auto& result = Require(attempt, outcome);
     Page page{.next = result.GetIsTruncated() ? result.GetNextContinuationToken() : ""};
-    if (result.GetName().empty() || (result.GetIsTruncated() && page.next.empty())) FailAsStranger();
+    if (result.GetName().empty() || (result.GetIsTruncated() && page.next.empty()))
+      FailAsStranger();
 
     const auto add = [&](std::string key, Object object) {
       if (result.GetEncodingType() == model::EncodingType::url) {
@@ -112,7 +113,8 @@ class S3 final : public Backend {
                                  const std::optional<Range>& range) override {
     auto request = About<model::GetObjectRequest>(key);
     if (range) {
-      request.SetRange(fmt::format("bytes={}-{}", range->offset, range->offset + range->length - 1));
+      request.SetRange(
+          fmt::format("bytes={}-{}", range->offset, range->offset + range->length - 1));
       request.SetIfMatch(range->version);
     }
     request.SetResponseStreamFactory([size = range ? range->length : 0] {
@@ -130,7 +132,8 @@ class S3 final : public Backend {
   }
 
   void Remove(Attempt& attempt, const std::string& key) override {
-    auto outcome = client_.Send(attempt, &Api::DeleteObject, About<model::DeleteObjectRequest>(key));
+    auto outcome =
+        client_.Send(attempt, &Api::DeleteObject, About<model::DeleteObjectRequest>(key));
     if (!Says(outcome, "NoSuchKey")) Require(attempt, outcome);
   }
 

@@ -136,9 +136,9 @@ void S3Client::Fail(const Attempt& attempt, const Aws::S3::S3Error& error) {
     attempt.Fail(code, endpoint.empty() ? "S3" : endpoint.substr(endpoint.rfind('@') + 1));
   }
   const int status = static_cast<int>(error.GetResponseCode());
-  const std::string cause = fmt::format("{}{}", error.GetMessage().substr(0, 300),
-                                        name.empty() ? fmt::format(" (HTTP {})", status)
-                                                     : fmt::format(" ({})", name));
+  const std::string cause =
+      fmt::format("{}{}", error.GetMessage().substr(0, 300),
+                  name.empty() ? fmt::format(" (HTTP {})", status) : fmt::format(" ({})", name));
   const auto& headers = error.GetResponseHeaders();
   if (const auto region = headers.find("x-amz-bucket-region");
       region != headers.end() && (MoveTo(region->second) || name == "PermanentRedirect" ||

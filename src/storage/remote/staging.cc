@@ -16,7 +16,10 @@ namespace {
 class RemoteStaging : public Staging {
  public:
   RemoteStaging(const std::string& url, IfExists if_exists, const std::stop_token& stop)
-      : label_(url), key_(Url::Parse(url).key), if_exists_(if_exists), remote_(Url::Parse(url), stop) {}
+      : label_(url),
+        key_(Url::Parse(url).key),
+        if_exists_(if_exists),
+        remote_(Url::Parse(url), stop) {}
 
   std::string ScratchPath() override {
     Workspace::Sweep(local_.parent());
@@ -63,7 +66,8 @@ class RenamedFolder final : public RemoteStaging {
   using RemoteStaging::RemoteStaging;
 
   ~RenamedFolder() override {
-    if (is_made_ && !holds_old_) IfPossible([&] { remote_.With(Stopped()).RemoveTree(workspace_); });
+    if (is_made_ && !holds_old_)
+      IfPossible([&] { remote_.With(Stopped()).RemoveTree(workspace_); });
   }
 
   std::unique_ptr<Output> Create(const std::string& name) override {
@@ -87,7 +91,8 @@ class RenamedFolder final : public RemoteStaging {
       holds_old_ = false;
     } catch (const Error& error) {
       const auto restore = [&] {
-        if (remote.HasFolder(old) && !remote.Move(old, key_, Intent::kCreate)) FailAsExisting(label_);
+        if (remote.HasFolder(old) && !remote.Move(old, key_, Intent::kCreate))
+          FailAsExisting(label_);
       };
       // Only a plain refusal rules out that a rename is still to land.
       holds_old_ = !IfPossible(restore) || !old.ends_with("old-1") ||
@@ -133,8 +138,8 @@ class CompletedFolder final : public RemoteStaging {
       drafts_.push_back(draft);
       upload.Release();
     };
-    return MakeOutput(std::make_shared<Upload>(remote_, JoinKeys(key_, name), key_, Intent::kScratch),
-                      keep);
+    return MakeOutput(
+        std::make_shared<Upload>(remote_, JoinKeys(key_, name), key_, Intent::kScratch), keep);
   }
 
   void Publish() override {

@@ -67,7 +67,8 @@ void Upload::SendPart(bool is_last) {
     if (intent_ == Intent::kCreate) remote_.RequireCreateOnly(scratch_, /*in_parts=*/true);
     draft_ = remote_.Begin(key_, scratch_, !is_last);
   }
-  while (!sending_.empty() && (std::ssize(sending_) + 1) * PartBytes() > kBytesUnderWay) AwaitPart();
+  while (!sending_.empty() && (std::ssize(sending_) + 1) * PartBytes() > kBytesUnderWay)
+    AwaitPart();
   draft_->size += spooled_;
   auto send = [this, id = draft_->id, number = ++parts_, size = std::exchange(spooled_, 0),
                spool = std::move(spool_)]() mutable {

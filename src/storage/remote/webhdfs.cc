@@ -30,7 +30,8 @@ Object ObjectOf(const json& status) {
 
 /// A name that comes before every entry that is, or holds, a path after `after`.
 std::string StartBefore(const std::string& after) {
-  std::string start(after.begin(), std::ranges::find_if(after, [](signed char c) { return c <= '/'; }));
+  std::string start(after.begin(),
+                    std::ranges::find_if(after, [](signed char c) { return c <= '/'; }));
   if (!start.empty()) start.pop_back();
   return start;
 }
@@ -50,15 +51,17 @@ class WebHdfs final : public Backend {
 
   Page List(Attempt& attempt, const ListRequest& request) override {
     const std::string start = request.page.empty() ? StartBefore(request.after) : request.page;
-    const HdfsReply reply = nodes_.Ask(
-        attempt, "GET", request.folder, "op=LISTSTATUS_BATCH" + Clause("&startAfter={}", UriEscape(start)));
+    const HdfsReply reply =
+        nodes_.Ask(attempt, "GET", request.folder,
+                   "op=LISTSTATUS_BATCH" + Clause("&startAfter={}", UriEscape(start)));
     Page page;
     if (reply.is_missing()) return page;
     const json listing = reply.Member("DirectoryListing");
     for (const json& status : listing.at("partialListing").at("FileStatuses").at("FileStatus")) {
       page.objects.push_back(ObjectOf(status));
     }
-    if (listing.at("remainingEntries") != 0) page.next = page.objects.at(page.objects.size() - 1).name;
+    if (listing.at("remainingEntries") != 0)
+      page.next = page.objects.at(page.objects.size() - 1).name;
     return page;
   }
 
@@ -66,10 +69,12 @@ class WebHdfs final : public Backend {
                                  const std::optional<Range>& range) override {
     HdfsReply reply = nodes_.Transfer(
         attempt, key,
-        range ? fmt::format("op=OPEN&offset={}&length={}", range->offset, range->length) : "op=OPEN");
+        range ? fmt::format("op=OPEN&offset={}&length={}", range->offset, range->length)
+              : "op=OPEN");
     if (reply.is_missing()) return std::nullopt;
     // No request can name a version. If it is still there afterwards, it was the one that was read.
-    if (range && Stat(attempt, key).value_or(Object()).version != range->version) return std::nullopt;
+    if (range && Stat(attempt, key).value_or(Object()).version != range->version)
+      return std::nullopt;
     reply.Require();
     return std::move(reply.http.body);
   }
@@ -83,7 +88,8 @@ class WebHdfs final : public Backend {
               bool many_parts) override {
     // The request that joins parts separates their paths with commas.
     const size_t comma = many_parts ? scratch.find(',') : std::string::npos;
-    const std::string folder = comma == std::string::npos ? scratch : ParentKey(scratch.substr(0, comma));
+    const std::string folder =
+        comma == std::string::npos ? scratch : ParentKey(scratch.substr(0, comma));
     return {key, JoinKeys(folder, std::string(kHiddenPrefix) + RandomId())};
   }
 
@@ -107,9 +113,10 @@ class WebHdfs final : public Backend {
     RemoveFailedParts(attempt, draft);
     for (auto& parts = draft.parts; parts.size() > 1;) {
       const auto next = parts | std::views::drop(1) | std::views::take(kPartsAtOnce);
-      const HdfsReply reply = nodes_.Ask(
-          attempt, "POST", parts.front(),
-          fmt::format("op=CONCAT&sources={}", fmt::join(next | std::views::transform(EncodePath), ",")));
+      const HdfsReply reply =
+          nodes_.Ask(attempt, "POST", parts.front(),
+                     fmt::format("op=CONCAT&sources={}",
+                                 fmt::join(next | std::views::transform(EncodePath), ",")));
       if (reply.Mentions("encryption zone")) {
         throw Error(reply.message, "keep each file within --storage-part-size, or raise that");
       }
