@@ -47,8 +47,8 @@ std::string TypeName(const arrow::DataType& type) {
 std::string Engine(const storage::Folder& folder) {
   const std::string glob = delta::Locate(folder, std::string(kClosedFolder) + "*/*.parquet");
   if (!folder.is_remote()) {
-    return fmt::format("AS file({}, 'Parquet')",
-                       Quote(std::filesystem::absolute(glob).lexically_normal().string(), '\''));
+    return fmt::format("ENGINE = File('Parquet', {})",
+                       Quote(std::filesystem::absolute(glob).string(), '\''));
   }
   if (glob.starts_with("s3://"))
     return fmt::format("ENGINE = S3({}, 'Parquet')", Quote(glob, '\''));

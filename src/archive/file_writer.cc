@@ -38,8 +38,7 @@ std::vector<int> Design::measured() const {
 FileWriter::FileWriter(Design design, Emit emit)
     : design_(std::move(design)),
       emit_(std::move(emit)),
-      encoding_(files::MakeParquetEncoding(design_.schema,
-                                           {arrow::Compression::ZSTD, design_.zstd_level})),
+      encoding_(files::MakeParquetEncoding(design_.schema, {arrow::Compression::ZSTD, 1})),
       statistics_(design_.schema->fields(), design_.measured()) {
   Write({std::make_shared<arrow::Buffer>(kMagic)});
 }

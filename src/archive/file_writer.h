@@ -22,7 +22,7 @@ inline constexpr int64_t kFreshGroupBytes = 4 << 20;
 /// How a file is laid out.
 struct Design {
   std::shared_ptr<arrow::Schema> schema;
-  int zstd_level = 1;
+
   std::vector<int> sort_by;  // Places in the schema.
   std::vector<int> blooms;
 

@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "core/error.h"
 
@@ -21,7 +22,7 @@ namespace {
 using arrow::ArrayData;
 using arrow::Type;
 using arrow::bit_util::GetBit;
-using Sources = std::vector<const ArrayData*>;
+using Sources = arrow::ArrayDataVector;
 
 constexpr uint64_t kSign = uint64_t{1} << 63;
 
@@ -97,7 +98,7 @@ std::shared_ptr<arrow::Buffer> GatherBits(const Sources& sources, const std::vec
 template <typename Value>
 std::shared_ptr<arrow::Buffer> GatherFixed(const Sources& sources, const std::vector<Row>& rows) {
   std::vector<const Value*> values;
-  for (const ArrayData* source : sources) values.push_back(source->GetValues<Value>(1));
+  for (const auto& source : sources) values.push_back(source->GetValues<Value>(1));
   std::shared_ptr<arrow::Buffer> gathered =
       Unwrap(arrow::AllocateBuffer(std::ssize(rows) * sizeof(Value)));
   auto* out = gathered->mutable_data_as<Value>();
@@ -112,7 +113,7 @@ arrow::BufferVector GatherTexts(const Sources& sources, const std::vector<Row>& 
   };
   std::vector<Texts> texts;
   int64_t most = 0;
-  for (const ArrayData* source : sources) {
+  for (const auto& source : sources) {
     texts.push_back({source->GetValues<int32_t>(1), source->GetValues<char>(2, 0)});
     most += texts.back().offsets[source->length] - texts.back().offsets[0];
   }
@@ -137,8 +138,7 @@ arrow::BufferVector GatherTexts(const Sources& sources, const std::vector<Row>& 
 std::shared_ptr<ArrayData> Gather(const Sources& sources, const std::vector<Row>& rows) {
   const auto& type = sources.front()->type;
   arrow::BufferVector buffers(1);
-  if (std::ranges::any_of(sources,
-                          [](const ArrayData* source) { return source->GetNullCount() > 0; })) {
+  if (std::ranges::any_of(sources, [](const auto& source) { return source->GetNullCount() > 0; })) {
     buffers[0] = GatherBits(sources, rows, IsValid);
   }
   if (arrow::is_binary_like(type->id())) {
@@ -173,7 +173,7 @@ std::string Order::KeyOf(const arrow::RecordBatch& batch, int64_t row) const {
   return key;
 }
 
-std::shared_ptr<arrow::RecordBatch> Order::Sort(const arrow::RecordBatchVector& batches,
+std::shared_ptr<arrow::RecordBatch> Order::Sort(arrow::RecordBatchVector batches,
                                                 const KeyRange& range) const {
   std::string keys;
   std::vector<Keyed> keyed;
@@ -200,13 +200,15 @@ std::shared_ptr<arrow::RecordBatch> Order::Sort(const arrow::RecordBatchVector& 
   keyed = std::vector<Keyed>();
   std::string().swap(keys);
 
-  arrow::ArrayDataVector columns;
-  for (int column = 0; column < batches.front()->num_columns(); ++column) {
-    Sources sources;
-    for (const auto& batch : batches) sources.push_back(batch->column_data()[column].get());
-    columns.push_back(Gather(sources, rows));
+  const auto schema = batches.front()->schema();
+  std::vector<Sources> sources(schema->num_fields());
+  for (auto& batch : batches) {
+    for (size_t i = 0; i < sources.size(); ++i) sources[i].push_back(batch->column_data()[i]);
+    batch.reset();
   }
-  return arrow::RecordBatch::Make(batches.front()->schema(), std::ssize(rows), std::move(columns));
+  arrow::ArrayDataVector columns;
+  for (Sources& column : sources) columns.push_back(Gather(std::exchange(column, {}), rows));
+  return arrow::RecordBatch::Make(schema, std::ssize(rows), std::move(columns));
 }
 
 }  // namespace caravan::archive

@@ -24,7 +24,8 @@ class Order {
   [[nodiscard]] std::string KeyOf(const arrow::RecordBatch& batch, int64_t row) const;
 
   /// The rows in `range`, in order, as one batch. There is at least one batch to start with.
-  [[nodiscard]] std::shared_ptr<arrow::RecordBatch> Sort(const arrow::RecordBatchVector& batches,
+  /// It lets go of them column by column, so the rows are not in memory twice.
+  [[nodiscard]] std::shared_ptr<arrow::RecordBatch> Sort(arrow::RecordBatchVector batches,
                                                          const KeyRange& range = {}) const;
 
  private:

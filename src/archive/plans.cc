@@ -52,6 +52,7 @@ void Plan::Add(const delta::Add& input, const Facts& facts) {
   whole.waiting_since = std::min(whole.waiting_since, facts.waiting_since);
   whole.newest = std::max(whole.newest, facts.newest);
   whole.merges = std::max(whole.merges, facts.merges);
+  whole.columns = inputs.size() == 1 ? facts.columns : std::min(whole.columns, facts.columns);
 }
 
 bool Plan::IsPending(const delta::State& state) const {

@@ -17,11 +17,10 @@
 namespace caravan::archive {
 namespace {
 
-constexpr int kSealedZstdLevel = 3;
 /// One key's rows are in one or two row groups, which should be a small share of a sorted file.
 constexpr int64_t kSortedGroups = 128;
 /// Below this, the footer and the loss in compression outweigh that.
-constexpr int64_t kLeastGroupBytes = 96 << 10;
+constexpr int64_t kLeastGroupBytes = 48 << 10;
 /// What an array costs in memory besides its values.
 constexpr int64_t kArrayBytes = 512;
 
@@ -31,7 +30,7 @@ Design DesignFor(const Archive& archive, const Plan& plan) {
   if (!closed) return design;
   arrow::FieldVector fields = design.schema->fields();
   fields.resize(std::min<size_t>(fields.size(), closed->columns));
-  design = {arrow::schema(std::move(fields)), kSealedZstdLevel};
+  design.schema = arrow::schema(std::move(fields));
   for (const std::string& name : archive.settings().sort_by) {
     const int place = design.schema->GetFieldIndex(name);
     if (place >= 0 && std::ranges::count(design.sort_by, place) == 0)
@@ -69,11 +68,6 @@ class Inputs {
                schema_->num_fields() * kArrayBytes;
     }
     return run;
-  }
-
-  [[nodiscard]] bool ended() {
-    const std::scoped_lock lock(mutex_);
-    return !HasMore();
   }
 
   [[nodiscard]] arrow::RecordBatchVector Read(const Run& run) const {
@@ -144,7 +138,7 @@ void WriteAsTheyCame(Inputs& inputs, FileWriter& writer, int64_t group_bytes, Jo
 }
 
 void WriteSorted(Inputs& inputs, const Design& design, const Plan& plan, FileWriter& writer,
-                 int64_t run_bytes, Job& job) {
+                 const Shares& shares, Job& job) {
   std::vector<int> columns = design.sort_by;
   for (const char* name : {kPartitionColumn, kOffsetColumn})
     columns.push_back(design.schema->GetFieldIndex(name));
@@ -153,16 +147,18 @@ void WriteSorted(Inputs& inputs, const Design& design, const Plan& plan, FileWri
   const int64_t group_bytes =
       plain_bytes / std::clamp<int64_t>(plan.bytes / kLeastGroupBytes, 1, kSortedGroups) + 1;
 
-  Inputs::Run first = inputs.Next();
-  if (inputs.ended()) {
-    const auto sorted = order.Sort(inputs.Read(first));
+  if (shares.Holds(plan, design.schema->num_fields())) {
+    arrow::RecordBatchVector rows;
+    for (auto run = inputs.Next(); !run.empty(); run = inputs.Next()) {
+      std::ranges::move(inputs.Read(run), std::back_inserter(rows));
+    }
+    const auto sorted = order.Sort(std::move(rows));
     for (const auto& group : writer.Encode({sorted}, group_bytes)) writer.Add(group);
     return;
   }
-  SortedRuns runs(order, design.schema, run_bytes, plain_bytes);
-  RunSideBySide(job.limits().jobs, job, [&](size_t thread) {
-    for (auto run = thread == 0 ? std::move(first) : inputs.Next(); !run.empty();
-         run = inputs.Next()) {
+  SortedRuns runs(order, design.schema, shares.run_bytes, plain_bytes);
+  RunSideBySide(job.limits().jobs, job, [&](size_t /*thread*/) {
+    for (auto run = inputs.Next(); !run.empty(); run = inputs.Next()) {
       job.ThrowIfCancelled();
       runs.Add(inputs.Read(run));
     }
@@ -220,21 +216,31 @@ Shares Shares::Of(const Limits& limits) {
   constexpr int64_t kLargestRun = 32 << 20;
   const int64_t all = Limits{.jobs = 1, .memory = limits.memory}.worker_bytes() / kCopies;
   const auto jobs = static_cast<int>(std::clamp<int64_t>(all / kGoodRun, 1, limits.jobs));
-  return {jobs, std::min(all / jobs, kLargestRun)};
+  return {jobs, all * kCopies / jobs, std::min(all / jobs, kLargestRun)};
 }
 
-delta::Add Rewrite(const Archive& archive, const Plan& plan, int64_t run_bytes, Job& job) {
+bool Shares::Holds(const Plan& plan, int columns) const {
+  constexpr int64_t kKeyBytes = 64;
+  const int64_t row_bytes = kKeyBytes + int64_t{8} * std::max(columns - plan.whole.columns, 0);
+  const int64_t bytes = plan.whole.plain_bytes + plan.whole.tally.rows * row_bytes +
+                        std::ssize(plan.inputs) * columns * kArrayBytes;
+  // The rest is for one column's copy, and for the encoded rows.
+  return bytes <= thread_bytes * 2 / 5;
+}
+
+delta::Add Rewrite(const Archive& archive, const Plan& plan, const Shares& shares, Job& job) {
   storage::Folder& folder = archive.folder();
   const Design design = DesignFor(archive, plan);
   delta::Add entry;
   const auto write = [&](storage::Output& output) {
     FileWriter writer(design, [&](const arrow::BufferVector& buffers) { output.Write(buffers); });
-    Inputs inputs(folder, plan, design.schema, run_bytes);
+    Inputs inputs(folder, plan, design.schema, shares.run_bytes);
     if (design.sort_by.empty()) {
       // A merged file is read again, by row groups that must fit in a run.
-      WriteAsTheyCame(inputs, writer, StampOf(plan.output) ? kFreshGroupBytes : run_bytes, job);
+      WriteAsTheyCame(inputs, writer, StampOf(plan.output) ? kFreshGroupBytes : shares.run_bytes,
+                      job);
     } else {
-      WriteSorted(inputs, design, plan, writer, run_bytes, job);
+      WriteSorted(inputs, design, plan, writer, shares, job);
     }
     Complete(writer.facts(), plan, folder);
     entry = writer.Finish();

@@ -9,13 +9,16 @@ namespace caravan::archive {
 /// How a job's memory is shared out for rewriting.
 struct Shares {
   int jobs = 1;
+  int64_t thread_bytes = 0;
   int64_t run_bytes = 0;  // The values that one thread takes at a time.
 
   static Shares Of(const Limits& limits);
+  /// Whether one thread can sort all of it in memory, in an archive of so many columns.
+  [[nodiscard]] bool Holds(const Plan& plan, int columns) const;
 };
 
 /// Makes the plan's output appear, unless another process has, and returns the entry for the file
 /// that is there. Throws, having published nothing, unless it holds just the rows of the inputs.
-delta::Add Rewrite(const Archive& archive, const Plan& plan, int64_t run_bytes, Job& job);
+delta::Add Rewrite(const Archive& archive, const Plan& plan, const Shares& shares, Job& job);
 
 }  // namespace caravan::archive

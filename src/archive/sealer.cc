@@ -142,7 +142,7 @@ void Sealer::Finish(const std::vector<Plan>& plans, Sealed& sealed, Job& job) {
     };
     try {
       Job part(job, {.jobs = jobs, .memory = job.limits().memory});
-      if (is_pending()) return Rewrite(archive_, plan, shares.run_bytes, part);
+      if (is_pending()) return Rewrite(archive_, plan, shares, part);
     } catch (const delta::Damage&) {
       // Its inputs may just be gone, because another process has finished it.
       archive_.Refresh();
@@ -151,9 +151,8 @@ void Sealer::Finish(const std::vector<Plan>& plans, Sealed& sealed, Job& job) {
     }
     return std::nullopt;
   };
-  const auto is_small = [&](const Plan& plan) {
-    return plan.whole.plain_bytes < 2 * shares.run_bytes;
-  };
+  const int columns = archive_.schema()->num_fields();
+  const auto is_small = [&](const Plan& plan) { return shares.Holds(plan, columns); };
 
   for (std::span<const Plan> left = plans; !left.empty();) {
     // Small plans take a thread each, and a large one takes all.

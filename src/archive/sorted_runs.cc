@@ -28,7 +28,7 @@ SortedRuns::SortedRuns(const Order& order, std::shared_ptr<arrow::Schema> schema
                      storage::TemporaryLabel())) {}
 
 void SortedRuns::Add(arrow::RecordBatchVector run) {
-  const auto sorted = order_.Sort(std::exchange(run, {}));
+  const auto sorted = order_.Sort(std::move(run));
   std::vector<Block> blocks;
   arrow::BufferVector buffers;
   for (const auto& rows : CutBySize(*sorted, block_bytes_)) {
@@ -82,7 +82,7 @@ std::shared_ptr<arrow::RecordBatch> SortedRuns::Read(const KeyRange& range) cons
     }
   }
   return batches.empty() ? Unwrap(arrow::RecordBatch::MakeEmpty(schema_))
-                         : order_.Sort(batches, range);
+                         : order_.Sort(std::move(batches), range);
 }
 
 }  // namespace caravan::archive

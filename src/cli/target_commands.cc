@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "cli/archive_reports.h"
 #include "cli/commands.h"
 #include "cli/common_options.h"
 #include "cli/running_job.h"
@@ -19,6 +20,7 @@ namespace {
 constexpr const char* kStatusExamples = R"(Examples:
   caravan status /backups/shop
   caravan status s3://backups/shop @standby @test --max-lag 30m
+  caravan status s3://keep/orders-archive --max-lag 30m
 
 Exits with 3 if a target is further behind than --max-lag, cannot be reached, or has a table that
 is held or has failed.)";
@@ -28,6 +30,7 @@ struct Arguments {
   std::vector<std::string> targets;
   warehouse::TableChoice choice;
   std::optional<follow::Lag> max_lag;
+  std::string kafka_config;
   CommonOptions common;
 
   void Resolve() {
@@ -87,6 +90,11 @@ Json DescribeStream(const std::string& name, const store::Stream& stream, std::s
 
 void ShowStatus(const Arguments& arguments, Console& console) {
   RunningJob running(arguments.common.Settle(), console, true);
+  if (archive::IsArchive(arguments.store, running.job())) {
+    const std::string source = arguments.targets.empty() ? "" : arguments.targets.front();
+    return ShowArchiveStatus(arguments.store, {source, arguments.kafka_config, arguments.max_lag},
+                             running, console);
+  }
   const auto store = store::Store::Open(arguments.store, running.job());
   const store::State& state = store->state();
   std::string text = fmt::format("{}: version {}{}, {}\n", store->label(), state.version,
@@ -156,14 +164,18 @@ void AddPauseCommand(CLI::App& app, bool paused, Console& console) {
 
 void AddTargetCommands(CLI::App& app, Console& console) {
   const auto arguments = std::make_shared<Arguments>();
-  CLI::App& command =
-      *app.add_subcommand("status", "Show how far each target is behind a store, table by table");
+  CLI::App& command = *app.add_subcommand(
+      "status", "Show how far targets are behind a store, or an archive behind Kafka");
   command.add_option("STORE", arguments->store, "A folder, a URL or @name")->required();
   command.add_option("TARGET", arguments->targets,
                      "Databases to ask; by default, what the followers last reported");
   AddParsed(command, "--max-lag", "TIME",
             "Exit with 3 if a change has waited for longer, such as 30m",
             [arguments](const std::string& text) { arguments->max_lag = ParseDuration(text); });
+  command
+      .add_option("--kafka-config", arguments->kafka_config,
+                  "For an archive: a file of librdkafka properties")
+      ->type_name("FILE");
   AddTableChoice(command, arguments->choice);
   arguments->common.AddTo(command, console);
   SetExamples(command, kStatusExamples);

@@ -1,0 +1,202 @@
+"""Sealing by size and age, and `verify`, `status` and `expire` on an archive."""
+
+# ruff: noqa: F401, F811
+
+import json
+import random
+import shutil
+import time
+from pathlib import Path
+
+import archive_readers as readers
+import pytest
+from archive_fixtures import DAY, make_topic, topic
+from kafka_fixtures import broker
+from storage_fixtures import any_place
+
+from harness.postgres import wait_until
+
+
+def days_ago(days):
+    return int(time.time() * 1000) - days * DAY
+
+
+def commit(folder, *actions):
+    """Adds a version by hand."""
+    last = max(int(path.name[:20]) for path in (folder / "_delta_log").glob("*.json"))
+    lines = "".join(json.dumps(action) + "\n" for action in actions)
+    (folder / "_delta_log" / f"{last + 1:020}.json").write_text(lines)
+
+
+@pytest.fixture
+def small(tmp_path):
+    """A copy of the format-1 archive, which has a checkpoint and sealed and fresh files."""
+    return shutil.copytree(Path(__file__).parent / "fixtures" / "archive-1", tmp_path / "small")
+
+
+def problems(caravan, folder):
+    return "\n".join(caravan.json("verify", folder, code=3)["problems"])
+
+
+def last_commit(folder):
+    path = max((folder / "_delta_log").glob("*.json"))
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def test_a_running_archiver_seals_by_age_and_deletes_what_it_replaced(topic):
+    topic.send({"n": 1})
+    process = topic.start("--seal-every", "1s")
+    wait_until(topic.shelf.closed, "a sealed file", timeout=120)
+    topic.stop(process)
+    fresh = topic.place.folder / "fresh"
+    assert list(fresh.iterdir())
+    readers.set_properties(topic.place, deletedFileRetentionDuration="interval 0 seconds")
+    topic.archive("--seal")
+    assert not list(fresh.glob("*"))
+    assert readers.duckdb_glob(topic.place, "SELECT n FROM t") == [(1,)]
+
+
+def test_a_day_is_sealed_once_it_is_large_enough(topic):
+    noise = random.Random(1).randbytes(60_000).hex()
+    topic.send({"text": noise})
+    topic.archive("--seal-size", "100k")
+    assert topic.shelf.closed() == []
+    topic.send({"text": noise})
+    topic.archive("--seal-size", "100k")
+    assert readers.duckdb_glob(topic.place, "SELECT text FROM t") == [(noise,)] * 2
+
+
+def test_verify_finds_a_changed_byte_and_a_missing_file(small, caravan):
+    first, second = sorted(small.glob("closed/*/*"))[:2]
+    data = bytearray(first.read_bytes())
+    data[len(data) // 2] ^= 1
+    first.write_bytes(data)
+    second.unlink()
+    found = problems(caravan, small)
+    assert f"{first.name} is damaged: its checksum is wrong" in found
+    assert f"{second.name} is missing" in found
+    assert (
+        "is missing"
+        in caravan("copy", small, "out.csv", "--where", "_day > '2020-01-02'", code=1).stderr
+    )
+    assert not (caravan.folder / "out.csv").exists()
+
+
+def test_verify_finds_what_a_glob_would_double(small, caravan):
+    file = next(small.glob("closed/*/*"))
+    shutil.copy(file, file.with_name("copy.parquet"))
+    assert "copy.parquet is not in the log" in problems(caravan, small)
+
+
+def test_verify_finds_a_commit_made_twice(small, caravan):
+    commit(small, *last_commit(small))
+    assert "partition 1: offsets 0 to 0 are covered twice" in problems(caravan, small)
+
+
+def test_verify_finds_skipped_offsets(small, caravan):
+    commit(small, {"txn": {"appId": "caravan.partition.0.next", "version": 9}})
+    assert "partition 0: offsets 6 to 8 are covered by no commit" in problems(caravan, small)
+
+
+def test_verify_finds_rows_that_another_program_removed(small, caravan):
+    (path,) = [action["add"]["path"] for action in last_commit(small) if "add" in action]
+    commit(small, {"remove": {"path": path, "dataChange": True}})
+    assert "7 were archived and 2 have expired, and the files hold 4" in problems(caravan, small)
+
+
+def test_a_hole_in_the_log_is_damage(small, caravan):
+    commit(small, {"commitInfo": {}})
+    sorted((small / "_delta_log").glob("*.json"))[-2].unlink()
+    assert ".json is missing" in problems(caravan, small)
+    assert ".json is missing" in caravan("expire", small, "--keep", "1d", "--apply", code=1).stderr
+
+
+def test_a_damaged_checkpoint_is_reported_and_passed_over(small, caravan):
+    max((small / "_delta_log").glob("*.parquet")).write_bytes(b"PAR1")
+    assert "checkpoint.parquet is damaged" in problems(caravan, small)
+    assert caravan.json("copy", small, "out.csv")["rows"] == 5
+
+
+@pytest.mark.parametrize(
+    "command", [["verify"], ["status"], ["expire", "--keep=1d"], ["copy", "x.csv"]]
+)
+def test_a_newer_format_is_refused(small, caravan, command):
+    metadata = {
+        "id": readers.DeltaTable(str(small)).metadata().id,
+        "schemaString": "",
+        "partitionColumns": [],
+    }
+    commit(small, {"metaData": {**metadata, "configuration": {"caravan.format": "2"}}})
+    assert "use a newer Caravan" in caravan(command[0], small, *command[1:], code=1).stderr
+
+
+def test_table_features_that_it_lacks_are_refused(small, caravan):
+    commit(small, {"protocol": {"minReaderVersion": 1, "minWriterVersion": 4}})
+    assert caravan.json("verify", small)["ok"]
+    assert "writer version 4" in caravan("expire", small, "--keep=1d", "--apply", code=1).stderr
+    assert len(list(small.glob("closed/*/*"))) == 2
+    commit(small, {"protocol": {"minReaderVersion": 2, "minWriterVersion": 5}})
+    assert "reader version 2" in caravan("copy", small, "out.csv", code=1).stderr
+
+
+def test_copy_never_writes_over_an_archive(small, caravan):
+    (caravan.folder / "in.csv").write_text("a\n1\n")
+    for mode in ["replace", "recreate", "append"]:
+        caravan("copy", "in.csv", f"{small}/", "--mode", mode, "--format", "parquet", code=1)
+    assert caravan.json("verify", small)["ok"]
+
+
+def test_expire_deletes_whole_days(make_topic, any_place, caravan):
+    topic = make_topic(place=any_place)
+    for age in [40, 30, 2]:
+        topic.send({"age": age}, timestamp=days_ago(age))
+    topic.archive("--seal")
+    topic.send({"age": 50}, timestamp=days_ago(50))
+    topic.archive()
+    before = any_place.files()
+    assert caravan.json("expire", any_place, "--keep", "31d")["rows"] == 2
+    assert any_place.files() == before
+
+    assert caravan.json("expire", any_place, "--keep", "31d", "--apply")["rows"] == 2
+    left = [name for name in any_place.files() if name.startswith(("closed/", "fresh/"))]
+    assert {age for name in left for age in topic.shelf.read(name)["age"].to_pylist()} == {30, 2}
+    checked = caravan.json("verify", any_place)
+    assert (checked["rows"], checked["expired_rows"]) == (2, 2)
+    topic.archive()
+    assert topic.shelf.column("age") == [30, 2]
+
+
+def test_min_keep_holds_whatever_the_time_field_claims(topic, caravan):
+    options = ["--time-field", "at", "--seal"]
+    topic.send({"n": 1, "at": "2001-01-01T00:00:00Z"}, timestamp=days_ago(1200))
+    topic.send({"n": 2, "at": "2001-01-02T00:00:00Z"}, timestamp=days_ago(1000))
+    topic.send({"n": 3, "at": "2001-01-03T00:00:00Z"}, timestamp=1)
+    topic.archive(*options, "--min-keep", "3y")
+    topic.archive(*options)
+    assert "cannot be shortened" in topic.refusal(*options, "--min-keep", "2y")
+    assert (
+        "--min-keep 3y"
+        in caravan("expire", topic.place, "--keep", "1000d", "--apply", code=1).stderr
+    )
+    expiry = caravan.json("expire", topic.place, "--keep", "3y", "--apply")
+    assert (expiry["rows"], expiry["held_rows"]) == (1, 2)
+    assert readers.duckdb_glob(topic.place, "SELECT n FROM t ORDER BY n") == [(2,), (3,)]
+
+
+def test_status_shows_the_lag_and_verify_a_gap(make_topic, caravan):
+    topic = make_topic(2)
+    topic.send({"n": 1}, {"n": 2}, partition=None)
+    topic.archive()
+    status = caravan.json("status", topic.place, "--max-lag", "1ms")
+    assert (status["lag"], status["asked_kafka"], status["fresh"]["rows"]) == (0, True, 2)
+
+    topic.send({"n": 3}, {"n": 4}, {"n": 5}, partition=1)
+    status = caravan.json("status", topic.place, "--max-lag", "1ms", code=3)
+    assert [partition["lag"] for partition in status["partitions"]] == [0, 3]
+    assert "3 offsets" in caravan("status", topic.place, topic.url).stdout
+
+    topic.delete_before(3, partition=1)
+    assert "Kafka has deleted offsets 1 to 2" in caravan("status", topic.place, code=3).stdout
+    topic.archive("--accept-gaps")
+    assert caravan.json("status", topic.place)["partitions"][1]["gaps"] == [{"from": 1, "to": 3}]
+    assert "partition 1: offsets 1 to 2 are a gap" in problems(caravan, topic.place)
