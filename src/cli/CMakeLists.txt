@@ -1,5 +1,6 @@
 caravan_library(cli
-  PUBLIC caravan_archive_intake caravan_copy caravan_backup caravan_follow caravan_replicate_postgres
+  PUBLIC caravan_archive_intake caravan_copy caravan_backup caravan_follow caravan_replicate_kafka
+         caravan_replicate_postgres
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 target_compile_definitions(caravan_cli PRIVATE CARAVAN_VERSION="${PROJECT_VERSION}")
 

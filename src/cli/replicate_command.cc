@@ -6,11 +6,15 @@
 
 #include "cli/commands.h"
 #include "cli/common_options.h"
+#include "cli/kafka_options.h"
 #include "cli/replicate_report.h"
 #include "cli/running_job.h"
 #include "cli/values.h"
 #include "follow/database.h"
+#include "kafka/address.h"
 #include "pg/url.h"
+#include "replicate/kafka/source.h"
+#include "replicate/kafka/target.h"
 #include "replicate/postgres/database.h"
 #include "replicate/resync.h"
 
@@ -22,7 +26,9 @@ constexpr const char* kExamples = R"(Examples:
   caravan replicate @prod @greenplum @test --table 'sales.*' --store s3://bucket/shop
   caravan replicate @prod @greenplum --pause '01:00-06:00 Europe/Berlin'
   caravan replicate @prod --store shop.store --until-caught-up
-  caravan replicate @prod --store shop.store --drop)";
+  caravan replicate @prod --store shop.store --drop
+  caravan replicate 'kafka://broker:9092/shop.*' @greenplum --format debezium
+  caravan replicate @prod 'kafka://broker:9092/shop.*')";
 
 struct Options {
   CommonOptions common{.limits = {.jobs = 0, .memory = int64_t{512} << 20}};
@@ -30,6 +36,7 @@ struct Options {
   std::vector<std::string> targets;
   replicate::ReplicateRequest request;
   replicate::wal::SourceOptions database;
+  replicate::KafkaOptions kafka;
   follow::DatabaseOptions target;
   bool drop = false;
 };
@@ -72,6 +79,7 @@ void AddOptions(CLI::App& command, Options& options) {
   command.add_flag("--dry-run", request.dry_run,
                    "Check the source and show the plan, and change nothing");
   AddTableChoice(command, options.database.choice);
+  AddKafkaSourceOptions(command, options.kafka);
   AddBatching(command, request.batching);
 
   command.option_defaults()->group("Targets");
@@ -95,6 +103,14 @@ void AddOptions(CLI::App& command, Options& options) {
 }
 
 replicate::OpenTarget ChooseTarget(const std::string& place, const Options& options) {
+  if (kafka::IsKafkaUrl(place)) {
+    if (place == options.source)
+      throw Error(ErrorKind::kUsage, "the source cannot be a target too");
+    return [place, &options](const std::string& stream, Job& job) {
+      return replicate::OpenKafkaTarget(place, {.config = options.kafka.config, .stream = stream},
+                                        job);
+    };
+  }
   if (!pg::IsDatabaseUrl(place)) {
     throw Error(ErrorKind::kUsage, Excerpt(place) + " is not a database",
                 "a folder to capture into goes after --store");
@@ -102,6 +118,8 @@ replicate::OpenTarget ChooseTarget(const std::string& place, const Options& opti
   return [place, &options](const std::string& stream, Job& job) {
     follow::DatabaseOptions target = options.target;
     target.stream = stream;
+    // Its rows are the ones that the store starts from.
+    target.replace = target.replace || place == options.kafka.base;
     return follow::OpenDatabase(place, std::move(target), job);
   };
 }
@@ -130,14 +148,31 @@ void ReplicateDatabase(const Options& options, RunningJob& running, Console& con
   PrintReplicate(report, outcome, running.Finish(), running.job().notes(), console);
 }
 
-void Run(Options& options, Console& console) {
+void ReplicateKafka(const Options& options, RunningJob& running, Console& console) {
+  if (options.drop || !options.database.slot.empty() || !options.database.publication.empty()) {
+    throw Error(ErrorKind::kUsage, "a kafka:// source has no slot and no publication");
+  }
+  replicate::KafkaOptions kafka = options.kafka;
+  kafka.choice = options.database.choice;
+  kafka.access = options.target.access;
+  const auto capture = replicate::OpenKafkaCapture(options.source, std::move(kafka));
+  replicate::ReplicateReport report;
+  replicate::Replicate(*capture, options.request, report, running.job());
+  PrintReplicate(report, {.source = capture->label(), .dry_run = options.request.dry_run},
+                 running.Finish(), running.job().notes(), console);
+}
+
+void Run(const CLI::App& command, Options& options, Console& console) {
   options.source = options.common.Resolve(options.source);
+  CheckKafkaSourceOptions(command, kafka::IsKafkaUrl(options.source));
+  if (options.kafka.has_database()) options.kafka.base = options.common.Resolve(options.kafka.base);
   replicate::ReplicateRequest& request = options.request;
   if (!request.store.empty()) request.store = options.common.Resolve(request.store);
   for (const std::string& target : options.targets) {
     request.targets.push_back(ChooseTarget(options.common.Resolve(target), options));
   }
   RunningJob running(options.common.Settle(), console, true);
+  if (kafka::IsKafkaUrl(options.source)) return ReplicateKafka(options, running, console);
   if (!pg::IsDatabaseUrl(options.source)) {
     throw Error(ErrorKind::kUsage, Excerpt(options.source) + " is not a database",
                 "to follow a store, use caravan restore --follow");
@@ -158,10 +193,10 @@ void Resync(const ResyncOptions& options, Console& console) {
   std::vector<std::string> names;
   for (const store::Head& head : heads) {
     names.push_back(head.name.label());
-    if (replicate::wal::IsPostgresStream(head.stream) &&
+    if ((replicate::wal::IsPostgresStream(head.stream) || replicate::IsKafkaStream(head.stream)) &&
         !store->state().tables.at(head.table).dropped)
       continue;
-    throw Error(head.name.label() + " is not being replicated from PostgreSQL");
+    throw Error(head.name.label() + " is not being replicated");
   }
   for (const store::Head& head : heads) replicate::RequestResync(*store, head);
   console.Print(fmt::format("The running or the next replicate will copy again: {}\n",
@@ -185,13 +220,14 @@ void AddReplicateCommands(CLI::App& app, Console& console) {
   const auto options = std::make_shared<Options>();
   CLI::App& command =
       *app.add_subcommand("replicate", "Capture changes into a store, and apply them to targets");
-  command.add_option("SOURCE", options->source, "A postgresql:// URL or @name")->required();
-  command.add_option("TARGET", options->targets, "Any number of warehouses");
+  command.add_option("SOURCE", options->source, "A postgresql:// or kafka:// URL, or @name")
+      ->required();
+  command.add_option("TARGET", options->targets, "Any number of warehouses and Kafka topics");
   AddOptions(command, *options);
   options->common.AddLimits(command);
   options->common.AddTo(command, console);
   SetExamples(command, kExamples);
-  command.callback([options, &console] { Run(*options, console); });
+  command.callback([options, &command, &console] { Run(command, *options, console); });
   AddResyncCommand(app, console);
 }
 

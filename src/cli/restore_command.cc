@@ -6,9 +6,12 @@
 
 #include "cli/commands.h"
 #include "cli/common_options.h"
+#include "cli/kafka_options.h"
 #include "cli/running_job.h"
 #include "cli/values.h"
 #include "follow/restore.h"
+#include "kafka/address.h"
+#include "replicate/kafka/target.h"
 
 namespace caravan::cli {
 namespace {
@@ -74,6 +77,19 @@ void AddOptions(CLI::App& command, follow::RestoreRequest& request,
       ->excludes("--follow", "--mode", "--adopt");
   AddAccessOptions(command, options.access);
   AddPlacementOptions(command, options.load);
+}
+
+void SendToKafka(const CLI::App& command, const std::string& config,
+                 follow::RestoreRequest& request) {
+  for (const std::string name : {"--into", "--into-schema", "--mode", "--adopt", "--promote"}) {
+    if (command.count(name) > 0)
+      throw Error(ErrorKind::kUsage, name + " goes only with a database as TARGET");
+  }
+  const replicate::KafkaTargetOptions options{
+      .config = config, .choice = request.options.choice, .dry_run = request.options.dry_run};
+  request.open_other = [url = request.target, options](Job& job) {
+    return replicate::OpenKafkaTarget(url, options, job);
+  };
 }
 
 std::string Line(const Standing& table, bool dry_run) {
@@ -158,22 +174,26 @@ void AddRestoreCommand(CLI::App& app, Console& console) {
     follow::RestoreRequest request;
     CommonOptions common;
     std::vector<std::string> tablespaces;
+    std::string kafka_config;
   };
   const auto arguments = std::make_shared<Arguments>();
-  auto& [request, common, tablespaces] = *arguments;
+  auto& [request, common, tablespaces, kafka_config] = *arguments;
   common.limits.memory = int64_t{512} << 20;
   CLI::App& command = *app.add_subcommand(
       "restore", "Bring a database to a version of a store, or keep it at the latest");
   command.add_option("STORE", request.store, "A folder, a URL or @name")->required();
-  command.add_option("TARGET", request.target, "A postgresql:// URL or @name")->required();
+  command.add_option("TARGET", request.target, "A postgresql:// or kafka:// URL, or @name")
+      ->required();
   AddOptions(command, request, tablespaces);
+  AddKafkaConfig(command, kafka_config);
   common.AddLimits(command);
   common.AddTo(command, console);
   SetExamples(command, kExamples);
-  command.callback([arguments, &console] {
+  command.callback([arguments, &command, &console] {
     follow::RestoreRequest& given = arguments->request;
     given.store = arguments->common.Resolve(given.store);
     given.target = arguments->common.Resolve(given.target);
+    if (kafka::IsKafkaUrl(given.target)) SendToKafka(command, arguments->kafka_config, given);
     for (const std::string& text : arguments->tablespaces) AddTablespace(text, given.options.load);
     RunningJob running(arguments->common.Settle(), console, given.follows);
     const follow::Restored restored = follow::Restore(given, running.job());

@@ -12,10 +12,15 @@
 namespace caravan::follow {
 namespace {
 
+std::unique_ptr<Target> Open(const RestoreRequest& request, Job& job) {
+  return request.open_other ? request.open_other(job)
+                            : OpenDatabase(request.target, request.options, job);
+}
+
 void CatchUpOnce(store::Store& store, RestoreRequest request, Restored& restored, Job& job) {
   request.options.once = true;
   request.options.at_moment = static_cast<bool>(request.moment);
-  const auto target = OpenDatabase(request.target, request.options, job);
+  const auto target = Open(request, job);
   while (true) {
     const store::State state = request.moment.In(store);
     if (state.tables.empty() && state.schemas.empty())
@@ -60,15 +65,16 @@ void Promote(RestoreRequest request, Restored& restored, Job& job) {
 }  // namespace
 
 Restored Restore(RestoreRequest request, Job& job) {
-  if (!pg::IsDatabaseUrl(request.target)) {
-    throw Error(ErrorKind::kUsage, "TARGET must be a database",
+  if (!request.open_other && !pg::IsDatabaseUrl(request.target)) {
+    throw Error(ErrorKind::kUsage, "TARGET must be a database or Kafka",
                 "`caravan copy STORE FILE --table T` writes a table to a file");
   }
-  Restored restored{pg::DescribeUrl(request.target)};
+  Restored restored{request.open_other ? request.open_other(job)->label()
+                                       : pg::DescribeUrl(request.target)};
   if (request.promotes) {
     Promote(request, restored, job);
   } else if (request.follows) {
-    const auto target = OpenDatabase(request.target, request.options, job);
+    const auto target = Open(request, job);
     restored.tables = Follow(request.store, *target, request.following, job);
     for (const Standing& table : restored.tables)
       restored.version = std::max(restored.version, table.applied);

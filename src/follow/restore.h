@@ -13,6 +13,8 @@ struct RestoreRequest {
   std::string store;
   std::string target;
   DatabaseOptions options;
+  /// Opens a target that is not a database.
+  std::function<std::unique_ptr<Target>(Job&)> open_other;
   store::Moment moment;
   bool follows = false;
   FollowOptions following;

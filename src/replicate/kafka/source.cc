@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "pg/url.h"
 #include "replicate/kafka/continuity.h"
 #include "replicate/kafka/tables.h"
 #include "store/store.h"
@@ -108,6 +109,9 @@ class KafkaCapture final : public Capture {
       : options_(std::move(options)),
         access_(kafka::Access::Read(url, options_.config)),
         dialect_(Dialect::From(options_)) {
+    if (options_.has_database() && !pg::IsDatabaseUrl(options_.base)) {
+      throw Error(ErrorKind::kUsage, "--base takes a database, or the word empty");
+    }
     std::ignore = KeyChoice(options_.keys);
     const std::string& position = options_.base_position;
     if (!position.empty() &&

@@ -78,12 +78,12 @@ void TableStream::ReadNewRow(const Event& event) {
     parts_.job.Log(fmt::format("{} has new or changed columns", table.name.label()));
     Define(*std::move(next));
   }
-  if (image.layout && std::ranges::any_of(*image.layout, [](const Field& field) {
-        return !field.default_json.empty();
-      })) {
-    parts_.job.Note(
-        "some nullable columns have defaults, which the connector sends in place of null unless "
-        "its value.converter.replace.null.with.default is false");
+  const auto has_default = [](const Field& field) { return !field.default_json.empty(); };
+  if (image.layout != layout_ && image.layout && std::ranges::any_of(*image.layout, has_default)) {
+    parts_.job.Log(fmt::format(
+        "{} has nullable columns with defaults, which the connector sends in place of null unless "
+        "its value.converter.replace.null.with.default is false",
+        track_.table().name.label()));
   }
   layout_ = image.layout;
   width_ = image.values->size;

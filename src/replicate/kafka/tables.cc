@@ -172,6 +172,11 @@ TableStream* Tables::Start(const TableName& source, const Delivery& delivery) {
     progress_.ignored.insert(label);
     return streams_[source].get();
   }
+  if (progress_.ignored.contains(label) && (known != progress_.tables.end() || !in_base)) {
+    throw Refusal(fmt::format("earlier messages of {} were left out", label),
+                  "start a new store, or leave the table out again");
+  }
+  progress_.ignored.erase(label);
 
   if (FindTrack(parts_.journal, name) == nullptr) {
     if (in_base) {
@@ -189,7 +194,7 @@ TableStream* Tables::Start(const TableName& source, const Delivery& delivery) {
       parts_.journal.Add(table, {.mode = ChangeSet::Mode::kKeyless}).Fill(table, {});
       progress_.tables[name.label()] = {};
       if (!event.after.layout) {
-        parts_.job.Note(fmt::format(
+        parts_.job.Log(fmt::format(
             "{} has neither a base nor schemas, so its columns hold the messages' numbers and "
             "strings as they are",
             name.label()));
@@ -200,11 +205,6 @@ TableStream* Tables::Start(const TableName& source, const Delivery& delivery) {
 
   Track& track = *FindTrack(parts_.journal, name);
   TableProgress& table = progress_.tables.at(name.label());
-  if (progress_.ignored.contains(label) && (known != progress_.tables.end() || !table.has_base)) {
-    throw Refusal(fmt::format("earlier messages of {} were left out", label),
-                  "start a new store, or leave the table out again");
-  }
-  progress_.ignored.erase(label);
   if (table.source.empty()) {
     table.key = KeyOf(track.table(), event);
     table.source = label;

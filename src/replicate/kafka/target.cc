@@ -72,6 +72,11 @@ class KafkaTarget final : public follow::Target {
     } else {
       cluster_->Id();  // Which gives up sooner than a producer does.
     }
+    if (options_.dry_run) {
+      if (cluster_->Describe({marker_topic_}).empty()) return;
+      markers_ = Markers::Read(access_, *cluster_, marker_topic_, false, job_);
+      return;
+    }
     producer_.emplace(access_, "caravan" + marker_topic_.substr(8), job_.limits().memory / 8, job_);
     markers_ = Markers::Read(access_, *cluster_, marker_topic_, true, job_);
     SendApplier(*producer_, marker_topic_, id_);
@@ -100,7 +105,8 @@ class KafkaTarget final : public follow::Target {
     const std::string topic = TopicOf(head.name);
     const auto found = markers_.tables.find(head.name.label());
     // A topic that was made again starts over.
-    if (found == markers_.tables.end() || found->second.topic_id != TopicId(topic)) return nullptr;
+    if (found == markers_.tables.end() || found->second.topic_id != topic_ids_[topic])
+      return nullptr;
     const Marker& marker = found->second;
     const bool is_ahead = marker.table == head.table && marker.version > head.version;
     const auto sent = marker.store == store.id() && !is_ahead
@@ -121,7 +127,7 @@ class KafkaTarget final : public follow::Target {
     for (const store::Head& head : heads) {
       standings.push_back({.source = head.name.label(), .table = TopicOf(head.name)});
     }
-    std::string problem;
+    std::optional<Error> failure;
     try {
       Apply(store, state, heads, standings);
     } catch (const kafka::Outage&) {
@@ -130,14 +136,16 @@ class KafkaTarget final : public follow::Target {
     } catch (const Error& error) {
       producer_.reset();
       if (error.kind() != ErrorKind::kFailed || !has_applied_) throw;
-      problem = error.what() + Clause("; {}", error.hint());
+      failure = error;
     }
     for (Standing& standing : standings) {
       const auto marker = markers_.tables.find(standing.source);
       if (marker != markers_.tables.end()) standing.applied = marker->second.version;
-      if (problem.empty()) continue;
+      if (!failure) continue;
       standing.condition = Standing::Condition::kFailed;
-      standing.problem = problem;
+      standing.problem = failure->what();
+      standing.hint = failure->hint();
+      standing.action.clear();
       standing.rows = 0;
     }
     return standings;
@@ -158,6 +166,8 @@ class KafkaTarget final : public follow::Target {
       const Marker* const before = MarkerOf(store, head);
       if (before != nullptr && before->table == head.table && before->version == head.version)
         continue;
+      standings[i].action = before == nullptr ? "create" : "apply";
+      if (options_.dry_run) continue;
       Marker& marker = sent[head.name.label()] = {
           store.id(), head.table, head.version, store.EntryOf(head).commit, {}, TopicId(topic)};
       Publisher publisher(store, head, *producer_, topic, stamp, job_);
@@ -165,7 +175,7 @@ class KafkaTarget final : public follow::Target {
       standings[i].rows = publisher.rows();
       SendMarker(*producer_, marker_topic_, head.name.label(), marker);
     }
-    producer_->Commit();
+    if (!sent.empty()) producer_->Commit();
     for (auto& [name, marker] : sent) markers_.tables[name] = std::move(marker);
   }
 

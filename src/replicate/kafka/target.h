@@ -12,6 +12,7 @@ struct KafkaTargetOptions {
   std::string config;  // A file of librdkafka's properties.
   warehouse::TableChoice choice;
   std::string stream;  // If not empty, just the tables of this one.
+  bool dry_run = false;
 };
 
 /// Topics that get a store's tables as Debezium's messages. A `*` in the URL's topic stands for
