@@ -13,7 +13,7 @@ namespace caravan::changes {
 
 inline constexpr char kAbsentMark = 0;
 /// A cell that a change leaves as it was.
-inline constexpr pg::Cell kAbsent{&kAbsentMark, 0};
+inline constexpr pg::Cell kAbsent{&kAbsentMark, &kAbsentMark};
 inline bool IsAbsent(pg::Cell cell) { return cell.data() == &kAbsentMark; }
 
 /// One change to one row, with its values as PostgreSQL spells them.

@@ -65,7 +65,9 @@ std::string Unquote(std::string_view literal) {
   std::string text;
   for (size_t i = 1; i + 1 < literal.size(); ++i) {
     text += literal[i];
-    if (literal[i] == '\'' && (literal[++i] != '\'' || i + 1 == literal.size())) {
+    if (literal[i] != '\'') continue;
+    ++i;
+    if (literal[i] != '\'' || i + 1 == literal.size()) {
       throw Error(fmt::format("{} is not one literal", Excerpt(literal)));
     }
   }

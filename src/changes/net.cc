@@ -72,7 +72,7 @@ struct Net::Slots {
     if (text.size() > kept.size()) {
       kept = Keep(text);
     } else {
-      kept = {kept.data(), pg::Append(text, const_cast<char*>(kept.data()))};
+      kept = {kept.begin(), pg::Append(text, const_cast<char*>(kept.begin()))};
     }
   }
 };

@@ -21,9 +21,9 @@ using nlohmann::json;
 constexpr int64_t kBatchRows = 1024;
 
 std::shared_ptr<arrow::DataType> RowType() {
-  const auto text = arrow::utf8();
-  const auto number = arrow::int64();
-  const auto flag = arrow::boolean();
+  const auto& text = arrow::utf8();
+  const auto& number = arrow::int64();
+  const auto& flag = arrow::boolean();
   const auto strings = arrow::map(text, text);
   using arrow::struct_;
   return struct_(

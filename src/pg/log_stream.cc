@@ -77,7 +77,7 @@ bool LogStream::Next(Message& message) {
     queued_ -= chunk_.size();
     changed_.notify_one();
   }
-  const std::string_view frame = unread_.substr(sizeof(uint32_t), Load<uint32_t>(unread_.data()));
+  const std::string_view frame = unread_.substr(sizeof(uint32_t), Load<uint32_t>(&unread_.front()));
   unread_.remove_prefix(sizeof(uint32_t) + frame.size());
   if (frame.size() > kDataHeader && frame[0] == 'w') {
     message = {.data = frame.substr(kDataHeader)};
