@@ -175,7 +175,8 @@ def test_commits_the_rest_when_tables_fail(db, caravan, reader, jobs):
     caravan("backup", url, "store", "--exclude", "e_broken")
     db.run(f"""
         REVOKE SELECT ON b_closed, d_column FROM {role}; GRANT SELECT (id) ON d_column TO {role};
-        ALTER TABLE c_policy ENABLE ROW LEVEL SECURITY; TRUNCATE a_fine; DELETE FROM f_fine WHERE id > 5""")
+        ALTER TABLE c_policy ENABLE ROW LEVEL SECURITY;
+        TRUNCATE a_fine; DELETE FROM f_fine WHERE id > 5""")
     document = caravan.json("backup", url, "store", "--jobs", jobs, code=1)
     failed = {name for name, kind in kinds(document).items() if kind == "failed"}
     assert failed == {"b_closed", "c_policy", "d_column", "e_broken"}
@@ -206,7 +207,8 @@ def test_takes_the_named_partitions_and_reuses_the_others(db, backup, caravan):
     assert "no earlier version" in backup("--partition", "sales_1")["notes"][0]
     db.run("""
         UPDATE sales SET note = 'new'; DROP TABLE sales_2;
-        CREATE TABLE sales_4 PARTITION OF sales FOR VALUES IN (4); INSERT INTO sales VALUES (0, 4, 'new')""")
+        CREATE TABLE sales_4 PARTITION OF sales FOR VALUES IN (4);
+        INSERT INTO sales VALUES (0, 4, 'new')""")
     table = only(backup("--partition", "sales_3"))
     assert (table["parts_taken"], table["parts_reused"], table["read"]) == (3, 1, 31)
     db.run("UPDATE sales SET note = 'old' WHERE month = 1")
@@ -225,6 +227,27 @@ def test_takes_the_default_partition_that_a_new_one_was_split_from(db, backup, c
         INSERT INTO sales VALUES (0, 4)""")
     backup("--partition", "sales_4")
     assert stored(caravan, "sales") == live(db, "sales")
+
+
+def test_keeps_the_schemas_that_it_covers_whole(db, other_db, backup, caravan):
+    db.run("CREATE SCHEMA a; CREATE SCHEMA gone; CREATE SCHEMA left_out")
+    create(db, "a.t")
+    db.run("""
+        CREATE VIEW a.total AS SELECT count(*) FROM a.t; CREATE VIEW gone.one AS SELECT 1;
+        CREATE FUNCTION a.nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+        CREATE TRIGGER idle AFTER DELETE ON a.t EXECUTE FUNCTION a.nothing()""")
+    single = backup("--table", "a.t")
+    assert single["schemas"] == []
+    assert {"name": "a.t", "what": "triggers"} in single["not_kept"]
+    assert backup("--table", "a.*")["schemas"] == ["a"]
+    assert sorted(backup("--exclude", "left_out.*")["schemas"]) == ["a", "gone", "public"]
+    db.run("DROP SCHEMA gone CASCADE; DELETE FROM a.t WHERE id = 1")
+    backup("--exclude", "left_out.*")
+    caravan("restore", "store", other_db)
+    assert other_db.value("SELECT * FROM a.total") == 999
+    assert other_db.rows("SELECT to_regnamespace('gone'), to_regnamespace('left_out')") == [
+        (None, None)
+    ]
 
 
 def test_a_dry_run_and_a_wrong_name_make_no_store(db, backup, tmp_path):

@@ -154,6 +154,30 @@ def test_a_snapshot_of_several_moments_has_no_watermark(db, caravan):
     etl.check()
 
 
+def test_a_new_partition_needs_a_snapshot_only_if_it_brings_rows(db, caravan):
+    etl = Etl(db, caravan, tail="PARTITION BY LIST (day); " + PARTITIONS)
+    etl.plain("--exclude", "main_0")
+    etl.job(2, [1])
+    etl.expect(2, "snapshot", "new partition public.main_0")
+    db.run("CREATE TABLE main_2 PARTITION OF main FOR VALUES IN (2)")
+    db.run("INSERT INTO diffs VALUES (900, 2, '', 3); INSERT INTO main VALUES (900, 2, '', 3)")
+    etl.expect(3, "changes", "")
+    etl.check()
+
+
+def test_a_target_follows_diffs_into_a_new_partition(db, other_db, caravan):
+    etl = Etl(db, caravan, tail="PARTITION BY LIST (day); " + PARTITIONS)
+    etl.plain()
+    caravan("restore", "store", other_db)
+    etl.job(2, [1, 2], where="day >= 1")
+    etl.expect(2, "changes", "", "--delete-filter", "day >= 1")
+    db.run("CREATE TABLE main_2 PARTITION OF main FOR VALUES IN (2)")
+    db.run("INSERT INTO diffs VALUES (900, 2, '', 3); INSERT INTO main VALUES (900, 2, '', 3)")
+    etl.expect(3, "changes", "")
+    caravan("restore", "store", other_db)
+    assert live(other_db, "main") == live(db, "main")
+
+
 def test_a_delete_filter_leaves_the_other_rows_of_a_key(etl):
     etl.job(2, [1, 2], where="day >= 1")
     etl.expect(2, "changes", "", "--delete-filter", "day >= 1")
@@ -171,6 +195,8 @@ def test_bad_options_are_refused_and_values_stay_literals(etl, caravan):
     assert "--diff-value" in etl.send("1'); DROP TABLE main; --", code=2)["error"]
     assert "--delete-filter" in etl.send(2, "--delete-filter", "day > 1 OR true", code=2)["error"]
     assert "lower" in etl.send(2, "--diff-previous", 2, code=2)["error"]
+    own = ["main" if word == "diffs" else word for word in etl.arguments(2)]
+    assert "its own diff table" in caravan(*own, code=2).stderr
     assert "one whole table" in etl.send(2, "--table", "diffs", code=2)["error"]
     caravan("backup", etl.db, "store", "--table", "main", "--diff-column", STAMP, code=2)
     assert etl.plain()["version"] == 2

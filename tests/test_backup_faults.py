@@ -35,7 +35,8 @@ def test_a_kill_at_any_moment_leaves_the_old_version_or_the_new(db, caravan):
     for turn in range(12):
         some = f"id % {chance.choice([1, 50])} = 0"
         db.run(
-            f"UPDATE a SET amount = {turn + 1} WHERE {some}; UPDATE b SET amount = {-turn - 1} WHERE {some}"
+            f"UPDATE a SET amount = {turn + 1} WHERE {some};"
+            f"UPDATE b SET amount = {-turn - 1} WHERE {some}"
         )
         process = caravan.start("backup", db, "store", "--max-chain", 1)
         time.sleep(chance.uniform(0.3, 1.3) * seconds)

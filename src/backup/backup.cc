@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "backup/compare.h"
 #include "backup/coverage.h"
@@ -135,7 +136,6 @@ class Runner {
     } catch (const Error& error) {
       run_.job.ThrowIfCancelled();
       outcome_.schemas.clear();
-      if (std::string_view(error.what()).ends_with("built yet")) return;
       outcome_.failed.push_back({"the schemas' views, types and functions", error.what()});
     }
   }

@@ -11,6 +11,7 @@
 #include "changes/matching.h"
 #include "changes/passes.h"
 #include "core/definition.h"
+#include "core/pump.h"
 
 namespace caravan::backup {
 namespace {
@@ -53,9 +54,6 @@ class Judge {
     if (key.empty()) {
       throw Error(ErrorKind::kUsage, table.name.label() + " has no primary key",
                   "name the columns that the job deletes by with --key");
-    }
-    if (diff_table.name == table.name) {
-      throw Error(ErrorKind::kUsage, table.name.label() + " cannot be its own diff table");
     }
     set_.key = table.Select(key).column_names();
     if (!diff_.delete_filter.empty()) {
@@ -167,7 +165,8 @@ class Judge {
     auto entry = IsDiff(task_.last) ? std::nullopt : ParentOf(task_.last);
     for (int back = 0; entry && back < kFurthest; ++back, entry = ParentOf(*entry)) {
       if (!IsDiff(*entry)) continue;
-      if (entry->diff->value == value_) return true;
+      if (const auto order = stamps_.Compare(value_, entry->diff->value); order >= 0)
+        return order == 0;
     }
     return false;
   }
@@ -182,6 +181,11 @@ class Judge {
     }
     if (WasRecordedBeforeSnapshot()) {
       return Snapshot("the diff was recorded before a snapshot that has none of its rows");
+    }
+    for (const TableName& partition : task_.new_partitions) {
+      if (MayHaveOlderRows(partition)) {
+        return Snapshot("the new partition {} has rows that came by no diff", partition.label());
+      }
     }
     std::vector<std::string> nulls;
     for (const std::string& name : set_.key) nulls.push_back(QuoteName(name) + " IS NULL");
@@ -213,6 +217,17 @@ class Judge {
           "a count mismatch: the table has rows with that value, but the diff table has none");
     }
     return {Kind::kChanges, fmt::format("the diff {}", Excerpt(value_))};
+  }
+
+  [[nodiscard]] bool MayHaveOlderRows(const TableName& partition) const {
+    try {
+      return !run_.source
+                  .Ask(fmt::format("SELECT 1 FROM {} WHERE ({}) IS NOT TRUE LIMIT 1",
+                                   partition.sql(), Condition(">=", value_)))
+                  .empty();
+    } catch (const Unreadable&) {
+      return true;
+    }
   }
 
   [[nodiscard]] bool IsInMainTable() const {

@@ -2,9 +2,12 @@
 
 import uuid
 
+import psycopg
 import pytest
 from backup_fixtures import Etl, kinds, live, only, stored
 from test_on_segments import program, shared  # noqa: F401
+
+from harness.postgres import wait_until
 
 ROWS = "SELECT i, i % 3, 'row ' || i FROM generate_series(1, 60) i"
 COLUMNS = "(id int, month int, note text)"
@@ -13,7 +16,8 @@ COLUMN_STORE = "WITH (appendonly=true, orientation=column)"
 
 
 def create(db, name, storage=ROW_STORE, partitioned=False):
-    partitions = "PARTITION BY LIST (month) (PARTITION a VALUES (0), PARTITION b VALUES (1), PARTITION c VALUES (2))"
+    partitions = """PARTITION BY LIST (month)
+        (PARTITION a VALUES (0), PARTITION b VALUES (1), PARTITION c VALUES (2))"""
     db.run(
         f"CREATE TABLE {name} {COLUMNS} {storage} DISTRIBUTED BY (id) {partitions * partitioned}"
     )
@@ -27,7 +31,8 @@ def test_skips_an_append_optimized_table_only_while_it_is_unchanged(gp_db, carav
     for change in [
         "SELECT 1",
         f"TRUNCATE t; {other_rows}",
-        f"DROP TABLE t; CREATE TABLE t {COLUMNS} {storage} DISTRIBUTED BY (id); INSERT INTO t {ROWS}",
+        f"DROP TABLE t; CREATE TABLE t {COLUMNS} {storage} DISTRIBUTED BY (id);"
+        f"INSERT INTO t {ROWS}",
         "DELETE FROM t WHERE id = 1",
         "UPDATE t SET note = 'new' WHERE id = 2",
         "INSERT INTO t VALUES (0, 0, 'one')",
@@ -71,6 +76,22 @@ def test_a_write_in_flight_is_taken_by_the_next_backup(gp_db, caravan, write):
     assert stored(caravan, "t") == before
     caravan("backup", gp_db, "store")
     assert stored(caravan, "t") == live(gp_db, "t") != before
+
+
+def test_proves_hundreds_of_partitions_and_locks_each(gp_db, caravan):
+    gp_db.run(f"""CREATE TABLE t {COLUMNS} {ROW_STORE} DISTRIBUTED BY (id)
+        PARTITION BY RANGE (month) (START (0) END (260) EVERY (1))""")
+    gp_db.run(f"INSERT INTO t {ROWS}")
+    process = caravan.start("backup", gp_db, "store", "--max-rate", 400)
+    reading = (
+        "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'COPY%' AND datname = current_database()"
+    )
+    wait_until(lambda: gp_db.rows(reading))
+    with pytest.raises(psycopg.errors.LockNotAvailable):
+        gp_db.run("BEGIN; LOCK t_1_prt_260 NOWAIT")
+    assert process.wait() == 0
+    gp_db.run("INSERT INTO t VALUES (0, 259, '')")
+    assert only(caravan.json("backup", gp_db, "store"))["parts_reused"] == 259
 
 
 def test_a_plain_role_backs_up_its_own_tables(gp_db, caravan):
@@ -144,7 +165,8 @@ def test_stores_a_diff(request, caravan, cluster):
 @pytest.mark.parametrize("route", ["shards", "coordinator"])
 def test_reads_citus_partition_by_partition(citus_db, caravan, route):
     for sql in [
-        "CREATE TABLE t (id int, month int, note text, PRIMARY KEY (id, month)) PARTITION BY LIST (month)",
+        f"CREATE TABLE t {COLUMNS} PARTITION BY LIST (month)",
+        "ALTER TABLE t ADD PRIMARY KEY (id, month)",
         "CREATE TABLE t_0 PARTITION OF t FOR VALUES IN (0)",
         "CREATE TABLE t_1 PARTITION OF t FOR VALUES IN (1, 2)",
         "SELECT create_distributed_table('t', 'id', shard_count => 4)",

@@ -53,7 +53,7 @@ class TableReader final : public warehouse::Backup {
       survey = {};
       pg::Connection leader = database_.Connect();
       relations = ChooseForBackup(leader, dialect(), choice, survey);
-      if (!diff_table.empty()) relations.push_back(FindDiffTable(leader, diff_table));
+      if (!diff_table.empty()) AddDiffTable(leader, diff_table, relations);
       TryToLock(std::move(leader), relations, !diff_table.empty());
     }
     ReadCatalog(relations);
@@ -149,10 +149,15 @@ class TableReader final : public warehouse::Backup {
 
   [[nodiscard]] const Dialect& dialect() const { return database_.dialect(); }
 
-  static Relation FindDiffTable(pg::Connection& session, const std::string& text) {
+  static void AddDiffTable(pg::Connection& session, const std::string& text,
+                           std::vector<Relation>& relations) {
     const TableName name = TableName::Parse(text);
-    if (const auto relation = FindRelation(session, name)) return *relation;
-    throw Error(fmt::format("there is no diff table {}", name.label()));
+    const auto relation = FindRelation(session, name);
+    if (!relation) throw Error(fmt::format("there is no diff table {}", name.label()));
+    if (std::ranges::count(relations, relation->oid, &Relation::oid) > 0) {
+      throw Error(ErrorKind::kUsage, name.label() + " cannot be its own diff table");
+    }
+    relations.push_back(*relation);
   }
 
   /// Leaves no snapshot if a table was dropped or swapped for another since it was listed.

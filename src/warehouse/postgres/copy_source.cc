@@ -49,7 +49,7 @@ void ScanSource::RequireAllArrived(int64_t sent, int64_t received) const {
 
 pg::Pool::Lease ScanSource::Reader(const Scan& piece, const Scan::Part& part) const {
   try {
-    return piece.snapshot->Reader(part.from);
+    return piece.snapshot->Reader(part.from, part.lockable);
   } catch (const pg::ServerError& error) {
     ThrowUnreadable(error);
   }

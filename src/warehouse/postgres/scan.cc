@@ -119,7 +119,8 @@ Scan ScanTable(const Draft& draft, const Selection& selection, const std::set<Ta
                           .pages = has_ranges && member.is_heap ? member.pages : 0,
                           .bytes = member.bytes,
                           .copyable = member.kind == 'r',
-                          .name = member.name});
+                          .name = member.name,
+                          .lockable = member.kind == 'r' && member.readable});
     all_heap = all_heap && member.is_heap;
     whole.pages = std::max(whole.pages, member.pages);
     whole.bytes += member.bytes;

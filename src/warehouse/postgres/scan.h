@@ -20,6 +20,7 @@ struct Scan {
     int64_t bytes = 0;
     bool copyable = false;  // COPY takes it by name, which is quicker than by a query.
     TableName name;
+    bool lockable = false;  // By LOCK TABLE, with this role's privileges.
   };
 
   Table table;  // Just the chosen columns.

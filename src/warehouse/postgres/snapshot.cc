@@ -52,13 +52,15 @@ Snapshot::Snapshot(pg::Connection leader, std::span<const Relation> relations,
   }
 }
 
-pg::Pool::Lease Snapshot::Reader(const std::string& relation) {
+pg::Pool::Lease Snapshot::Reader(const std::string& relation, bool lockable) {
   pg::Pool::Lease reader = pool_.Acquire();
   if (reader.get() == &leader()) return reader;
   try {
     // Going back frees the locks on the last table and its indexes, which would fill the server's.
-    reader->Execute(fmt::format("{}; SET lock_timeout = 200; {} SET lock_timeout = 0", kGoBack,
-                                TouchSql(relation)));
+    reader->Execute(
+        lockable ? fmt::format("{}; LOCK TABLE {} IN ACCESS SHARE MODE NOWAIT", kGoBack, relation)
+                 : fmt::format("{}; SET lock_timeout = 200; {} SET lock_timeout = 0", kGoBack,
+                               TouchSql(relation)));
     return reader;
   } catch (const pg::ServerError& error) {
     if (error.state() != kLockNotAvailable) {

@@ -29,7 +29,7 @@ class Snapshot {
   [[nodiscard]] pg::Connection& leader() { return pool_.first(); }
 
   /// A session that can read `relation` without waiting for a lock.
-  pg::Pool::Lease Reader(const std::string& relation);
+  pg::Pool::Lease Reader(const std::string& relation, bool lockable = false);
 
   /// From now on a statement that fails need not end the snapshot. For when no thread is reading.
   virtual void AllowFailures();
