@@ -51,12 +51,13 @@ def change_rows(session, dice):
     choices = {
         pay: 8,
         f"{pay}; SAVEPOINT s; DELETE FROM accounts; ROLLBACK TO s": 1,
-        f"""WITH gone AS (DELETE FROM ledger WHERE ctid = ANY(ARRAY(SELECT ctid FROM ledger LIMIT 6))
+        f"""WITH gone AS (DELETE FROM ledger WHERE ctid IN (SELECT ctid FROM ledger LIMIT 6)
                           RETURNING amount)
             UPDATE accounts SET balance = balance + (SELECT coalesce(sum(amount), 0) FROM gone)
             WHERE id = {a}""": 2,
-        "UPDATE ledger SET kind = 2 WHERE ctid = (SELECT ctid FROM ledger WHERE kind = 1 LIMIT 1)": 1,
-        f"""UPDATE accounts SET id = -{a} WHERE id = {a}; UPDATE accounts SET id = {a} WHERE id = {b};
+        "UPDATE ledger SET kind = 2 WHERE ctid = (SELECT ctid FROM ledger LIMIT 1)": 1,
+        f"""UPDATE accounts SET id = -{a} WHERE id = {a};
+            UPDATE accounts SET id = {a} WHERE id = {b};
             UPDATE accounts SET id = {b} WHERE id = -{a}""": 3,
         f"UPDATE accounts SET big = {TOASTED}, m = enum_last(m) WHERE id = {a}": 1,
         f"""INSERT INTO events (id, v) VALUES ({key}, md5(random()::text))

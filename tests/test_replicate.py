@@ -56,8 +56,8 @@ def test_values_do_not_depend_on_the_settings_of_the_source(mirror, source):
         source.run(f"ALTER DATABASE {name} SET {setting}")
     source.run("""
         INSERT INTO t VALUES
-          (1, '2020-02-03', '2020-02-03 04:05:06.789+00', 'P-1M2DT-3H', 0.1::float8 + 0.2, '\\x005c',
-           1.50, '{1,NULL}', '{"a":  1, "a": 2}', 'ok'),
+          (1, '2020-02-03', '2020-02-03 04:05:06.789+00', 'P-1M2DT-3H', 0.1::float8 + 0.2,
+           '\\x005c', 1.50, '{1,NULL}', '{"a":  1, "a": 2}', 'ok'),
           (2, 'infinity', '0044-03-15 00:00+00 BC', '0', 'NaN', '', 'NaN', '[0:1][1:1]={{1},{2}}',
            'null', NULL)""")
     mirror.sync()
@@ -145,7 +145,8 @@ def test_a_truncate_keeps_its_place_among_changes(mirror, source):
 
 def test_a_partitioned_table_is_one_table_whatever_the_layout_of_its_leaves(mirror, source):
     source.run(f"""
-        CREATE TABLE t (id int, part int, big text, PRIMARY KEY (id, part)) PARTITION BY LIST (part);
+        CREATE TABLE t (id int, part int, big text, PRIMARY KEY (id, part))
+            PARTITION BY LIST (part);
         CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1);
         CREATE TABLE t2 (big text, gone int, part int NOT NULL, id int NOT NULL);
         ALTER TABLE t2 DROP gone;

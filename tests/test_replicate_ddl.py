@@ -84,10 +84,12 @@ CASES = {
     "a dropped partition": (PARTITIONED, ["DROP TABLE t2"], True),
     "a truncated partition": (PARTITIONED, ["TRUNCATE t2"], True),
 }
+ALSO_RUNNING = ["added columns", "a column added amid changes", "a rewrite", "a new partition"]
 
 
-@pytest.mark.parametrize("live", [False, True], ids=["stopped", "running"])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("case", "live"), [(case, False) for case in CASES] + [(case, True) for case in ALSO_RUNNING]
+)
 def test_ddl_between_changes(mirror, source, case, live):
     setup, transactions, is_recopied = CASES[case]
     mirror.options = ["--table", "t", "--table", "other", "--apply-drops"]

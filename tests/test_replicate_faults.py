@@ -75,7 +75,7 @@ def test_only_what_the_store_has_is_confirmed(mirror, source):
     mirror.assert_same("t")
 
 
-def test_the_slot_advances_while_the_tables_are_idle(mirror, source, caravan):
+def test_the_slot_advances_while_the_tables_are_idle(mirror, source):
     source.run(TABLE)
     with mirror.running("--table", "t"):
         mirror.wait_for("t")
@@ -86,6 +86,11 @@ def test_the_slot_advances_while_the_tables_are_idle(mirror, source, caravan):
         moved = f"SELECT confirmed_flush_lsn - '{start}' > 16e6 {SLOT}"
         mirror.wait(lambda: source.value(moved), "the slot")
         assert len(mirror.versions()) <= before + 4
+
+
+def test_status_shows_the_log_that_the_slot_retains(mirror, source, caravan):
+    source.run(TABLE)
+    mirror.sync()
     [recorded] = caravan.json("status", mirror.store)["slots"]
     source.run("SELECT pg_logical_emit_message(false, 'noise', repeat('x', 9000000))")
     [live] = caravan.json("status", mirror.store, "--source", source)["slots"]
@@ -172,6 +177,19 @@ def test_restarts_of_the_source_are_outlasted_and_not_held_up(caravan, own_serve
             own_server.restart(crash)
             source.run("INSERT INTO t VALUES (2)")
         mirror.wait_for("t")
+
+
+def test_a_partition_attached_just_before_a_crash_brings_its_rows(caravan, own_server, db):
+    source = own_server.database()
+    source.run("CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id)")
+    source.run("CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1)")
+    mirror = Mirror(caravan, source, db)
+    mirror.sync()
+    source.run("""CREATE TABLE t2 (LIKE t); INSERT INTO t2 VALUES (2);
+                  ALTER TABLE t ATTACH PARTITION t2 FOR VALUES IN (2)""")
+    own_server.restart(crash=True)
+    mirror.sync()
+    mirror.assert_same("t")
 
 
 def test_a_busy_capture_keeps_its_connection_and_a_silent_source_is_noticed(

@@ -104,8 +104,10 @@ Connection::Connection(const Address& address, std::stop_token stop)
   std::string settings;
   for (const auto& [since, assignment] : kSettings) {
     if (server_version() >= since) settings += fmt::format("SET {};", assignment);
+    // The senders of releases before 2022 take one statement at a time.
+    if (address.replication && !settings.empty()) Execute(std::exchange(settings, {}));
   }
-  Execute(settings);
+  if (!settings.empty()) Execute(settings);
   // Where the server can, it then notices that Caravan was killed, and lets go of its locks.
   Attempt(R"(SELECT pg_catalog.set_config(name, '1000', false) FROM pg_catalog.pg_settings
              WHERE name = 'client_connection_check_interval')");

@@ -40,7 +40,8 @@ void DropSlot(pg::Connection& session, const std::string& name) {
 pg::Connection ConnectToLog(pg::Address address, const Job& job) {
   address.replication = true;
   pg::Connection log(address, job.stop_token());
-  log.Execute("SET search_path = pg_catalog; SET lock_timeout = 0");
+  log.Execute("SET search_path = pg_catalog");
+  log.Execute("SET lock_timeout = 0");
   return log;
 }
 

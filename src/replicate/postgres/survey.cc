@@ -64,13 +64,15 @@ class Surveyor {
     const pg::Result begun = session_.Execute(fmt::format(
         R"(BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {};
            SELECT txid_snapshot_xmax(s), running, current_user,
-                  to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL
+                  to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL,
+                  current_setting('caravan.recovered')
            FROM txid_current_snapshot() s LEFT JOIN txid_snapshot_xip(s) running ON true)",
         snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteLiteral(snapshot)));
     for (const auto row : begun) survey_.unseen.insert(Oid(row, 1));
     survey_.horizon = Oid(begun[0], 0);
     role_ = begun[0].Text(2);
     has_citus_ = begun[0].Bool(3);
+    recovered_ = begun[0].Text(4);
   }
 
   void ReadRelations() {
@@ -213,8 +215,10 @@ class Surveyor {
     table.key = root.key;
     table.key_id = root.key_id;
     table.attributes = root.attributes;
-    table.attributes_stamp = root.attributes_stamp;
-    table.stamp = root.attributes_stamp;
+    // Crash recovery zeroes cmin, so that an attached partition looks born as one. Counting it as a
+    // change to the columns has the table copied again if it has any new partition across a crash.
+    table.attributes_stamp = root.attributes_stamp + (root.kind == 'p' ? recovered_ : "");
+    table.stamp = table.attributes_stamp;
     table.is_published = true;
     // A new partition has the primary key from its birth, so publishing it unseen does no harm.
     const bool publishes_root = !root.key.empty() && root.identity != 'i' &&
@@ -331,6 +335,7 @@ class Surveyor {
   std::map<uint32_t, std::set<std::string>> type_facts_;
   std::string role_;
   bool has_citus_ = false;
+  std::string recovered_;
   std::string publication_stamp_;
   bool publishes_all_ = false;
   Facts listings_;
@@ -348,6 +353,9 @@ pg::Connection ConnectToCatalog(const pg::Address& address, std::stop_token stop
   pg::Connection session(address, std::move(stop));
   session.Execute(R"(SET search_path = pg_catalog; SET jit = off; SET lock_timeout = 0;
                      SET max_parallel_workers_per_gather = 0; SET default_transaction_read_only = off)");
+  // Crash recovery resets the statistics, and no session outlives it.
+  session.Execute(R"(SELECT set_config('caravan.recovered',
+                                       concat(pg_stat_get_bgwriter_stat_reset_time()), false))");
   return session;
 }
 

@@ -42,10 +42,10 @@ inline constexpr std::string_view kDetailsSql = R"(
            ARRAY(SELECT xmin FROM pg_index WHERE indrelid = c.oid ORDER BY indexrelid))),
          -- ATTACH PARTITION writes every column's row again, and no system column's.
          relispartition AND (
-           SELECT bool_or(own.xmin = ctid_row.xmin AND own.cmin = ctid_row.cmin)
+           SELECT bool_and(own.cmin = ctid_row.cmin AND own.xmax = '0')
            FROM pg_attribute own, pg_attribute ctid_row
            WHERE own.attrelid = c.oid AND own.attnum > 0 AND NOT own.attisdropped
-             AND ctid_row.attrelid = c.oid AND ctid_row.attnum = -1)
+             AND ctid_row.attrelid = c.oid AND ctid_row.attnum = -1 AND own.xmin = ctid_row.xmin)
   FROM pg_class c
   LEFT JOIN key ON indrelid = c.oid
     AND CASE relreplident WHEN 'i' THEN indisreplident ELSE indisprimary END
