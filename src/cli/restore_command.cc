@@ -131,9 +131,7 @@ void Print(const follow::RestoreRequest& request, const follow::Restored& restor
                       {"error", table.problem.empty() ? Json() : Json(table.problem)}});
     if (!table.is_stuck()) continue;
     errors.PrintError(
-        fmt::format("{} is {}: {}", table.table,
-                    table.condition == Standing::Condition::kHeld ? "held" : "not restored",
-                    table.problem),
+        fmt::format("{} ({}): {}", table.table, NameOf(table.condition), table.problem),
         table.hint);
     if (stuck == nullptr) stuck = &table;
   }

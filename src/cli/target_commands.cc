@@ -13,6 +13,7 @@
 #include "follow/pauses.h"
 #include "follow/status.h"
 #include "pg/url.h"
+#include "replicate/postgres/retention.h"
 
 namespace caravan::cli {
 namespace {
@@ -28,6 +29,7 @@ is held or has failed.)";
 struct Arguments {
   std::string store;
   std::vector<std::string> targets;
+  std::string source;
   warehouse::TableChoice choice;
   std::optional<follow::Lag> max_lag;
   std::string kafka_config;
@@ -35,6 +37,7 @@ struct Arguments {
 
   void Resolve() {
     store = common.Resolve(store);
+    if (!source.empty()) source = common.Resolve(source);
     for (std::string& target : targets) target = common.Resolve(target);
   }
 };
@@ -103,6 +106,15 @@ void ShowStatus(const Arguments& arguments, Console& console) {
   Json streams = Json::array();
   for (const auto& [name, stream] : state.streams)
     streams.push_back(DescribeStream(name, stream, text));
+  Json slots = Json::array();
+  for (const auto& slot : replicate::wal::ListRetention(*store, arguments.source, running.job())) {
+    text += fmt::format("slot {} of {}: retains {} of WAL (as of {} ago)\n", slot.slot, slot.source,
+                        Bytes(slot.bytes), Duration(Seconds(Now() - slot.measured)));
+    slots.push_back({{"slot", slot.slot},
+                     {"source", slot.source},
+                     {"retained_wal_bytes", slot.bytes},
+                     {"measured", FormatTime(slot.measured)}});
+  }
   Json targets = Json::array();
   for (const auto& status :
        follow::FindStatus(*store, arguments.targets, arguments.choice, running.job())) {
@@ -116,6 +128,7 @@ void ShowStatus(const Arguments& arguments, Console& console) {
                  {"version", state.version},
                  {"ok", console.exit_code() == 0},
                  {"streams", std::move(streams)},
+                 {"slots", std::move(slots)},
                  {"targets", std::move(targets)}},
                 running.job().notes());
 }
@@ -176,6 +189,10 @@ void AddTargetCommands(CLI::App& app, Console& console) {
       .add_option("--kafka-config", arguments->kafka_config,
                   "For an archive: a file of librdkafka properties")
       ->type_name("FILE");
+  command
+      .add_option("--source", arguments->source,
+                  "Ask this database how much WAL its slots retain now")
+      ->type_name("URL");
   AddTableChoice(command, arguments->choice);
   arguments->common.AddTo(command, console);
   SetExamples(command, kStatusExamples);

@@ -96,6 +96,11 @@ class Follower {
         if (standing.condition == Condition::kFollowing) standing.condition = Condition::kPaused;
       }
     }
+    // Nobody waits for the summary of a follower that runs without end.
+    for (const auto notes = job_.notes(); !options_.last_version && notes_ < notes.size();
+         ++notes_) {
+      job_.Log("note: " + notes[notes_]);
+    }
     if (!std::exchange(report_.error, {}).empty()) Log("answers again");
     next_look_ = Clock::now() + std::clamp<Clock::duration>(Clock::now() - start, 500ms, 10s);
   }
@@ -176,6 +181,7 @@ class Follower {
   Report report_;
   std::vector<Standing> standings_;
   std::map<std::string, int64_t> rows_;  // Since the start.
+  size_t notes_ = 0;                     // That were logged.
   int last_tries_ = 0;
   Clock::duration rest_{};
   Clock::duration backoff_{};

@@ -42,6 +42,8 @@ Standing StandingOf(const store::Store& store, const Found& found) {
   } else if (!marker.problem.empty()) {
     standing.condition = Condition::kFailed;
     standing.problem = marker.problem;
+  } else if (found.trust == Found::Trust::kSuspect && marker.stop != Marker::Stop::kFed) {
+    standing.problem = "will be compared with the store, since something has happened to it";
   }
   return standing;
 }

@@ -66,7 +66,7 @@ void Updates::AddRows(const Plan& plan, const std::optional<store::Entry>& appli
     update.steps = store::ReadChanges(store_, entries, job_);
   if (update.kind != Update::Kind::kLoad && update.kind != Update::Kind::kRebuild) return;
   if (applied && applied->kind == store::Entry::Kind::kSnapshot && entries.size() == 1 &&
-      !plan.task->overwrites) {
+      !plan.task->overwrites && plan.found.has_rows) {
     update.unchanged = Unchanged(*applied, entries.front());
   }
   update.rows = [this, &entries](std::span<const TableName> kept) {

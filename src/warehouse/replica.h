@@ -19,7 +19,7 @@ struct Seal {
   uint32_t relation = 0;
   std::string shape;    // Changes with its columns.
   std::string witness;  // Changes whenever its rows may have, as far as the warehouse shows that.
-  int64_t writes = 0;   // Of rows, by the server's statistics.
+  int64_t writes = 0;   // How many the statistics show, once those of appliers are all counted.
 
   bool operator==(const Seal&) const = default;
 };
@@ -44,6 +44,7 @@ struct Marker {
   bool held = false;
   std::string problem;  // Of the last try to go on from here.
   Seal seal;
+  bool is_recent = false;  // The statistics may not show its writes yet.
 };
 
 /// What a name leads to.
@@ -60,7 +61,7 @@ struct Found {
   std::optional<Marker> marker;  // There may be one without a table.
   bool exists = false;
   bool is_table = false;
-  bool has_rows = true;  // Looked at only if it is not the table that was marked.
+  bool has_rows = true;  // Looked at only if its marker may not be for them.
   Trust trust = Trust::kUnwatched;
   Seal seal;
   std::vector<uint32_t> members;  // Itself and its partitions.
@@ -117,12 +118,15 @@ struct Update {
   /// it `must_vouch`. Throws Drift unless they are right. Without it, any rows may be overwritten.
   std::function<void(const Reopen& rows)> vouch;
   bool must_vouch = false;
+
+  [[nodiscard]] bool redefines() const {
+    return before && found.marker->definition != marker.definition;
+  }
 };
 
 struct Updated {
   Found found;  // Under its new name.
   int64_t rows = 0;
-  bool is_new = false;  // Made, or made anew.
 };
 
 /// A failure that is one table's.

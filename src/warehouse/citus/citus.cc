@@ -152,9 +152,37 @@ void Citus::PrepareToChange(pg::Connection& session, const Table& target) {
 
 std::string Citus::BuilderSettings() const { return ""; }
 
+std::string Citus::ApplierSettings() const {
+  // A transaction that has reached a shard without a connection cannot run ANALYZE or DDL on it.
+  return "SET citus.enable_local_execution = off;" + Postgres::ApplierSettings();
+}
+
 void Citus::SetEverywhere(pg::Connection& session, const std::string& assignment) {
   session.ExecuteEach({"SET LOCAL citus.propagate_set_commands = local", "SET LOCAL " + assignment,
                        "SET LOCAL citus.propagate_set_commands = none"});
+}
+
+std::map<uint32_t, int64_t> Citus::CountWrites(pg::Connection& session,
+                                               std::span<const uint32_t> relations) {
+  const pg::Result shards = session.Query(R"(
+      SELECT coalesce(shard_name(logicalrelid, shardid), relation::regclass::text), relation
+      FROM unnest($1::oid[]) relation LEFT JOIN pg_catalog.pg_dist_shard ON logicalrelid = relation)",
+                                          {postgres::NumberArray(relations)});
+  const std::string ask = fmt::format(R"(
+      SELECT array_agg({} ORDER BY place)::text
+      FROM unnest({}::text[]) WITH ORDINALITY s(name, place), to_regclass(name) oid)",
+                                      kWritesSql, QuoteLiteral(pg::ArrayLiteral(shards.Texts())));
+  std::map<uint32_t, int64_t> counts;
+  for (const auto row : session.Query(fmt::format(R"(
+      SELECT place, max(writes)
+      FROM (SELECT result FROM run_command_on_workers($1) WHERE success UNION ALL {}) nodes,
+           unnest(result::bigint[]) WITH ORDINALITY w(writes, place)
+      GROUP BY place)",
+                                                  ask),
+                                      {ask})) {
+    counts[static_cast<uint32_t>(shards[static_cast<int>(row.Int(0)) - 1].Int(1))] += row.Int(1);
+  }
+  return counts;
 }
 
 Route Citus::ChooseLoadRoute(const Table& target, const std::vector<std::string>& key,

@@ -2,11 +2,12 @@
 
 #include "warehouse/citus/shards.h"
 #include "warehouse/postgres/postgres.h"
+#include "warehouse/postgres/write_counters.h"
 
 namespace caravan::citus {
 
 /// PostgreSQL with the Citus extension.
-class Citus final : public postgres::Postgres {
+class Citus final : public postgres::Postgres, public postgres::WriteCounters {
  public:
   Citus(pg::Connection connection, const warehouse::Access& access, Job& job);
 
@@ -16,7 +17,10 @@ class Citus final : public postgres::Postgres {
                                    const std::vector<std::string>& key) override;
   void PrepareToChange(pg::Connection& session, const Table& target) override;
   [[nodiscard]] std::string BuilderSettings() const override;
+  [[nodiscard]] std::string ApplierSettings() const override;
   void SetEverywhere(pg::Connection& session, const std::string& assignment) override;
+  std::map<uint32_t, int64_t> CountWrites(pg::Connection& session,
+                                          std::span<const uint32_t> relations) override;
   [[nodiscard]] bool is_cluster() const override { return true; }
   Route ChooseLoadRoute(const Table& target, const std::vector<std::string>& key,
                         const warehouse::LoadOptions& options) override;

@@ -7,6 +7,7 @@
 #include "warehouse/greenplum/classic_partitions.h"
 #include "warehouse/greenplum/definitions.h"
 #include "warehouse/greenplum/programs.h"
+#include "warehouse/greenplum/proofs.h"
 #include "warehouse/greenplum/segment_sink.h"
 #include "warehouse/greenplum/segment_source.h"
 #include "warehouse/postgres/router.h"
@@ -113,6 +114,26 @@ postgres::Placement Greenplum::PlaceStaging(const Table& target,
 
 std::string Greenplum::BuilderSettings() const {
   return "SET gp_autostats_mode = none";  // The table is analysed when it is complete.
+}
+
+std::map<uint32_t, std::string> Greenplum::ReadWitnesses(pg::Connection& session,
+                                                         std::span<const uint32_t> relations) {
+  return ReadModcounts(session, relations);
+}
+
+std::map<uint32_t, int64_t> Greenplum::CountWrites(pg::Connection& session,
+                                                   std::span<const uint32_t> relations) {
+  std::map<uint32_t, int64_t> counts;
+  for (const auto row : session.Query(fmt::format(R"(
+      SELECT localoid, CASE policytype WHEN 'r' THEN most ELSE total END
+      FROM (SELECT oid, sum({0}) AS total, max({0}) AS most
+            FROM gp_dist_random('pg_catalog.pg_class') WHERE oid = ANY($1::oid[]) GROUP BY oid) c
+      JOIN pg_catalog.gp_distribution_policy ON localoid = c.oid)",
+                                                  kWritesSql),
+                                      {postgres::NumberArray(relations)})) {
+    counts[static_cast<uint32_t>(row.Int(0))] = row.Int(1);
+  }
+  return counts;
 }
 
 Route Greenplum::ChooseLoadRoute(const Table& target, const std::vector<std::string>& /*key*/,

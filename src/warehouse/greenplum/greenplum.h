@@ -5,11 +5,12 @@
 #include "warehouse/greenplum/layouts.h"
 #include "warehouse/greenplum/routes.h"
 #include "warehouse/postgres/postgres.h"
+#include "warehouse/postgres/write_counters.h"
 
 namespace caravan::greenplum {
 
 /// Greenplum 6 and 7, Greengage and Apache Cloudberry.
-class Greenplum final : public postgres::Postgres {
+class Greenplum final : public postgres::Postgres, public postgres::WriteCounters {
  public:
   Greenplum(pg::Connection connection, const warehouse::Access& access, Job& job);
 
@@ -19,6 +20,10 @@ class Greenplum final : public postgres::Postgres {
                                    const std::vector<std::string>& key) override;
   [[nodiscard]] std::string BuilderSettings() const override;
   [[nodiscard]] std::string ApplierSettings() const override { return BuilderSettings(); }
+  std::map<uint32_t, std::string> ReadWitnesses(pg::Connection& session,
+                                                std::span<const uint32_t> relations) override;
+  std::map<uint32_t, int64_t> CountWrites(pg::Connection& session,
+                                          std::span<const uint32_t> relations) override;
   [[nodiscard]] bool is_cluster() const override { return true; }
   [[nodiscard]] bool has_autovacuum() const override { return false; }
   Route ChooseLoadRoute(const Table& target, const std::vector<std::string>& key,

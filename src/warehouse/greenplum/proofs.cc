@@ -31,9 +31,13 @@ struct Counted {
   std::string counters;  // The relation that has a row for each segment file.
 };
 
-/// Adds a digest of every file's counters, which a sum could hide a change in.
+/// Of every file's counters, which a sum could hide a change in.
+constexpr std::string_view kDigest = R"(
+  md5(string_agg(segment || ':' || segno || ':' || modcount || ':' || tupcount,
+                 ',' ORDER BY segment, segno)))";
+
 void AddCounters(pg::Connection& session, std::span<const Counted> relations, bool on_segments,
-                 std::map<uint32_t, std::string>& proofs) {
+                 std::string_view digest, std::map<uint32_t, std::string>& proofs) {
   std::vector<std::string> selects;
   for (const auto& [oid, counters] : relations) {
     selects.push_back(fmt::format(
@@ -41,23 +45,18 @@ void AddCounters(pg::Connection& session, std::span<const Counted> relations, bo
         "{}",
         oid, on_segments ? fmt::format("gp_dist_random({})", QuoteLiteral(counters)) : counters));
   }
-  for (
-      const auto row : session.Query(fmt::format(
-          R"(SELECT relation, md5(string_agg(segment || ':' || segno || ':' || modcount || ':' || tupcount,
-                                              ',' ORDER BY segment, segno))
-              FROM ({}) files GROUP BY relation)",
-          fmt::join(selects, " UNION ALL ")))) {
+  for (const auto row :
+       session.Query(fmt::format("SELECT relation, {} FROM ({}) files GROUP BY relation", digest,
+                                 fmt::join(selects, " UNION ALL ")))) {
     proofs.at(static_cast<uint32_t>(row.Int(0))) += (on_segments ? "/s" : "/c") + row.Text(1);
   }
 }
 
-}  // namespace
-
-std::map<uint32_t, std::string> ReadProofs(pg::Connection& session,
-                                           std::span<const postgres::Draft> drafts) {
+std::map<uint32_t, std::string> Read(pg::Connection& session, const std::string& oids,
+                                     std::string_view digest, bool with_segments) {
   std::map<uint32_t, std::string> proofs;
   std::vector<Counted> relations;
-  for (const auto row : session.Query(kIdentities, {postgres::MemberOids(drafts)})) {
+  for (const auto row : session.Query(kIdentities, {oids})) {
     const auto oid = static_cast<uint32_t>(row.Int(0));
     relations.push_back({oid, row.Text(1)});
     proofs[oid] = row.Text(2);
@@ -65,10 +64,25 @@ std::map<uint32_t, std::string> ReadProofs(pg::Connection& session,
   for (std::span<const Counted> rest = relations; !rest.empty();) {
     const auto some = rest.first(std::min(rest.size(), kMostInOneQuery));
     // Greenplum 6 counts a DELETE on the coordinator, and 7 counts nothing there.
-    for (const bool on_segments : {false, true}) AddCounters(session, some, on_segments, proofs);
+    AddCounters(session, some, false, digest, proofs);
+    if (with_segments) AddCounters(session, some, true, digest, proofs);
     rest = rest.subspan(some.size());
   }
   return proofs;
+}
+
+}  // namespace
+
+std::map<uint32_t, std::string> ReadProofs(pg::Connection& session,
+                                           std::span<const postgres::Draft> drafts) {
+  return Read(session, postgres::MemberOids(drafts), kDigest, true);
+}
+
+std::map<uint32_t, std::string> ReadModcounts(pg::Connection& session,
+                                              std::span<const uint32_t> relations) {
+  // In Greenplum 6 the coordinator counts every write, and the segments each VACUUM too.
+  return Read(session, postgres::NumberArray(relations), "sum(modcount)",
+              session.server_version() >= 120000);
 }
 
 }  // namespace caravan::greenplum

@@ -13,4 +13,8 @@ namespace caravan::greenplum {
 std::map<uint32_t, std::string> ReadProofs(pg::Connection& session,
                                            std::span<const postgres::Draft> drafts);
 
+/// The same, but a VACUUM leaves them as they are.
+std::map<uint32_t, std::string> ReadModcounts(pg::Connection& session,
+                                              std::span<const uint32_t> relations);
+
 }  // namespace caravan::greenplum

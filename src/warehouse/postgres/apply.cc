@@ -21,6 +21,15 @@ bool IsAlwaysIdentity(const Table& table, const std::string& column) {
   return rules != table.definition->rules.end() && rules->second.identity == "ALWAYS";
 }
 
+/// Citus refuses most casts in an UPDATE, and takes them only in a result of its own.
+std::string_view FenceFor(const Table& target) {
+  const Definition& definition = *target.definition;
+  const bool is_sharded = definition.distribution.kind != Definition::Distribution::Kind::kNone &&
+                          !definition.on_greenplum;
+  const auto is_cast = [](const Column& column) { return column.type != column.base_type; };
+  return is_sharded && std::ranges::any_of(target.columns, is_cast) ? " OFFSET 0" : "";
+}
+
 std::string FilterSql(const DeleteFilter& filter) {
   constexpr std::array<std::string_view, 6> kOperations = {"=", "<>", "<", "<=", ">", ">="};
   if (std::ranges::count(kOperations, filter.operation) == 0) {
@@ -78,7 +87,7 @@ Applier::Applier(pg::Connection& session, ChangeSet changes, StagedRows staged, 
 
 void Applier::Remove() {
   if (changes_.truncate) {
-    session_.Execute("DELETE FROM " + table_);  // TRUNCATE would show some readers no rows.
+    Change("DELETE FROM " + table_);  // TRUNCATE would show some readers no rows.
     return;
   }
   if (changes_.mode == Mode::kKeyless) return RemoveKeyless();
@@ -167,7 +176,9 @@ std::string Applier::Reachable(const Group& group, const std::string& members,
   // matches as a result of their own.
   const auto& distribution = target_.definition->distribution.key;
   const auto is_in_key = [this](const std::string& column) { return IsInKey(column); };
-  if (distribution.empty() || (by == key_ && std::ranges::all_of(distribution, is_in_key))) {
+  const bool is_beside =
+      distribution.empty() || (by == key_ && std::ranges::all_of(distribution, is_in_key));
+  if (is_beside && (manner_ == Manner::kMerge || FenceFor(target_).empty())) {
     return table_;
   }
   return fmt::format(
@@ -183,10 +194,20 @@ std::string Applier::Value(const std::string& column, const std::string& staged_
   return fmt::format("s.{}{}", QuoteName(staged_as), is_alike ? "" : "::" + own.type);
 }
 
-std::string Applier::OldValue(const std::string& column) const {
-  const Column& own = target_.columns[target_.Require(column)];
-  const bool is_alike = own.type == own.base_type || IsInKey(column);
-  return fmt::format("t.{}{}", QuoteName(column), is_alike ? "" : "::" + own.base_type);
+std::string Applier::OldValues(const std::vector<std::string>& columns) const {
+  std::vector<std::string> values;
+  for (const std::string& name : columns) {
+    const Column& column = target_.columns[target_.Require(name)];
+    const bool is_alike = column.type == column.base_type || IsInKey(name);
+    values.push_back(
+        fmt::format("t.{0}{1} AS {0}", QuoteName(name), is_alike ? "" : "::" + column.base_type));
+  }
+  return fmt::to_string(fmt::join(values, ", "));
+}
+
+std::string Applier::AsStaged(const std::string& rows) const {
+  return fmt::format("(SELECT {} FROM {} t{})", OldValues(target_.column_names()), rows,
+                     FenceFor(target_));
 }
 
 bool Applier::IsInKey(const std::string& column) const {
@@ -254,6 +275,12 @@ int64_t Applier::CountMatches(const Group& group, const std::string& members) {
       .Int(0);
 }
 
+int64_t Applier::Change(const std::string& sql) {
+  const int64_t rows = session_.Execute(sql).affected();
+  writes_ += rows;
+  return rows;
+}
+
 void Applier::FillAbsent() {
   std::vector<std::string> donors = key_;
   for (size_t i = 0; changes_.has_moves && i < donors.size(); ++i) donors[i] = DonorColumn(i);
@@ -262,45 +289,37 @@ void Applier::FillAbsent() {
     const std::string& column = staged_.columns[i];
     if (IsInKey(column)) continue;
     assignments.push_back(
-        fmt::format("{0} = CASE substr(s.{1}, {2}, 1) WHEN '1' THEN {3} ELSE s.{0} END",
-                    QuoteName(column), kAbsentColumn, i + 1, OldValue(column)));
+        fmt::format("{0} = CASE substr(s.{1}, {2}, 1) WHEN '1' THEN t.{0} ELSE s.{0} END",
+                    QuoteName(column), kAbsentColumn, i + 1));
   }
-  for (const std::string& column : own_) {
-    assignments.push_back(fmt::format("{} = {}", QuoteName(column), OldValue(column)));
-  }
+  if (!own_.empty()) assignments.push_back(JoinEach(own_, "{0} = t.{0}", ", "));
   const std::string is_partial =
       fmt::format("s.{} IS NOT NULL AND s.{} IN (1, 2, 4)", kAbsentColumn, kChangeColumn);
   for (const Group& group : GroupByNulls(donors, is_partial)) {
     const std::string members = fmt::format("{} AND {}", group.members, is_partial);
-    const std::string sql = fmt::format("UPDATE {} s SET {} FROM {} t WHERE {} AND {}", staging_,
-                                        fmt::join(assignments, ", "),
-                                        Reachable(group, members, donors), members, group.match);
+    const std::string sql = fmt::format(
+        "UPDATE {} s SET {} FROM {} t WHERE {} AND {}", staging_, fmt::join(assignments, ", "),
+        AsStaged(Reachable(group, members, donors)), members, group.match);
     RequireFound(changes_.truncate ? 0 : session_.Execute(sql).affected(),
                  group.Count({kInsert, kUpdate, kUpsert}), "take unchanged values from");
   }
 }
 
 void Applier::KeepOwnColumns() {
-  std::vector<std::string> assignments;
-  for (const std::string& column : own_) {
-    assignments.push_back(fmt::format("{} = {}", QuoteName(column), OldValue(column)));
-  }
   for (const Group& group : groups_) {
     if (group.Count({kUpdate, kUpsert}) == 0) continue;
     const std::string members =
         fmt::format("{} AND s.{} IS NULL", Members(group, {kUpdate, kUpsert}), kKeptColumn);
     session_.Execute(fmt::format("UPDATE {} s SET {}, {} = true FROM {} t WHERE {} AND {}",
-                                 staging_, fmt::join(assignments, ", "), kKeptColumn,
-                                 Reachable(group, members, key_), members, group.match));
+                                 staging_, JoinEach(own_, "{0} = t.{0}", ", "), kKeptColumn,
+                                 AsStaged(Reachable(group, members, key_)), members, group.match));
   }
 }
 
 int64_t Applier::Delete(const Group& group, std::initializer_list<Action> actions) {
   if (group.Count(actions) == 0) return 0;
-  return session_
-      .Execute(fmt::format("DELETE FROM {} t USING {} s WHERE {} AND {}", table_, staging_,
-                           Members(group, actions), group.match))
-      .affected();
+  return Change(fmt::format("DELETE FROM {} t USING {} s WHERE {} AND {}", table_, staging_,
+                            Members(group, actions), group.match));
 }
 
 void Applier::RemoveKeyGroups() {
@@ -308,7 +327,7 @@ void Applier::RemoveKeyGroups() {
   const std::string filter = changes_.delete_filter ? FilterSql(*changes_.delete_filter) : "true";
   for (const Group& group : groups_) {
     // A plain join would pair each old row of a key with each new one.
-    session_.Execute(fmt::format(
+    Change(fmt::format(
         "DELETE FROM {} t USING (SELECT DISTINCT {} FROM {} s WHERE {}) s WHERE {} AND {}", table_,
         QuoteNames(key_), staging_, group.members, group.match, filter));
   }
@@ -320,14 +339,15 @@ int64_t Applier::Update(const Group& group, Action action) {
   const std::string joined = fmt::format("{} s WHERE {} AND {}", staging_, members, group.match);
   RefuseNewIdentities(joined);
   if (changing_.empty()) return CountMatches(group, members);
-  std::vector<std::string> assignments;
-  for (const std::string& column : changing_) {
-    assignments.push_back(fmt::format("{} = {}", QuoteName(column), Value(column, column)));
+  std::vector<std::string> values;
+  for (const auto* columns : {&key_, &changing_}) {
+    for (const std::string& column : *columns)
+      values.push_back(fmt::format("{} AS {}", Value(column, column), QuoteName(column)));
   }
-  return session_
-      .Execute(
-          fmt::format("UPDATE {} t SET {} FROM {}", table_, fmt::join(assignments, ", "), joined))
-      .affected();
+  return Change(fmt::format("UPDATE {} t SET {} FROM (SELECT {} FROM {} s WHERE {}{}) s WHERE {}",
+                            table_, JoinEach(changing_, "{0} = s.{0}", ", "),
+                            fmt::join(values, ", "), staging_, members,
+                            manner_ == Manner::kMerge ? "" : FenceFor(target_), group.match));
 }
 
 void Applier::WriteInPlace(const Group& group) {
@@ -349,11 +369,9 @@ int64_t Applier::Insert(const std::string& condition, const std::string& rows) {
     std::vector<std::string> values;
     values.reserve(columns.size());
     for (const std::string& column : columns) values.push_back(Value(column, column));
-    return session_
-        .Execute(fmt::format("{} SELECT {} FROM {} s WHERE {}{}", InsertInto(target_, columns),
-                             fmt::join(values, ", "), rows.empty() ? staging_ : rows, condition,
-                             which))
-        .affected();
+    return Change(fmt::format("{} SELECT {} FROM {} s WHERE {}{}", InsertInto(target_, columns),
+                              fmt::join(values, ", "), rows.empty() ? staging_ : rows, condition,
+                              which));
   };
   if (own_.empty()) return insert(written_, "");
   std::vector<std::string> all = written_;

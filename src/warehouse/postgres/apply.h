@@ -44,6 +44,9 @@ class Applier {
   void Write();
   [[nodiscard]] bool may_remove_last() const { return in_place_ && !changes_.truncate; }
 
+  /// How many rows of the target it has inserted, updated or deleted.
+  [[nodiscard]] int64_t writes() const { return writes_; }
+
   /// The columns by which staged rows meet the target's.
   static std::vector<std::string> JoinColumns(const ChangeSet& changes, const Table& target,
                                               const std::vector<std::string>& staged);
@@ -68,8 +71,9 @@ class Applier {
                                       const std::vector<std::string>& by) const;
   /// The staged column, as the target's type.
   [[nodiscard]] std::string Value(const std::string& column, const std::string& staged_as) const;
-  /// The target's column, as the staged type.
-  [[nodiscard]] std::string OldValue(const std::string& column) const;
+  /// A select list of the target's columns, as the staged types.
+  [[nodiscard]] std::string OldValues(const std::vector<std::string>& columns) const;
+  [[nodiscard]] std::string AsStaged(const std::string& rows) const;
   [[nodiscard]] bool IsInKey(const std::string& column) const;
   [[nodiscard]] bool IsKeyUnique() const;
 
@@ -80,6 +84,8 @@ class Applier {
   [[noreturn]] void ThrowDrift(const std::string& what) const;
   int64_t CountMatches(const Group& group, const std::string& members);
 
+  /// Runs a statement on the target, and returns its count.
+  int64_t Change(const std::string& sql);
   void FillAbsent();
   void KeepOwnColumns();
   int64_t Delete(const Group& group, std::initializer_list<Action> actions);
@@ -105,6 +111,7 @@ class Applier {
   std::vector<std::string> fixed_;     // and those that none can.
   bool in_place_ = false;
   std::vector<Group> groups_;
+  int64_t writes_ = 0;
 };
 
 /// Formats each name, quoted, into `pattern` as {0}.

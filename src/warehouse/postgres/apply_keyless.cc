@@ -60,11 +60,6 @@ void Applier::RemoveKeyless() {
                              .Int(0);
   std::vector<std::string> all = written_;
   all.insert(all.end(), own_.begin(), own_.end());
-  std::vector<std::string> values;
-  values.reserve(all.size());
-  for (const std::string& column : all) {
-    values.push_back(fmt::format("{} AS {}", OldValue(column), QuoteName(column)));
-  }
   const std::string text = RowText(target_, written_, 't');
   int64_t removed = 0;
   for (const Group& group : groups) {
@@ -77,11 +72,11 @@ void Applier::RemoveKeyless() {
         FROM (SELECT {4}, s.{2} + row_number() OVER (PARTITION BY {5}{6}) AS {2} FROM {7} t, {8}) t
         WHERE {2} > 0)",
                                         staging_, QuoteNames(all), kChangeColumn, kKeptColumn,
-                                        fmt::join(values, ", "), JoinEach(key_, "t.{0}, ", ""),
-                                        text, table_, joined))
+                                        OldValues(all), JoinEach(key_, "t.{0}, ", ""), text, table_,
+                                        joined))
                    .affected();
     removed +=
-        session_.Execute(fmt::format("DELETE FROM {} t USING {}", table_, joined)).affected();
+        Change(fmt::format("DELETE FROM {} t WHERE EXISTS (SELECT 1 FROM {})", table_, joined));
   }
   RequireFound(removed, wanted, "delete");
 }

@@ -208,7 +208,9 @@ ApplyingSession::Staging& ApplyingSession::EmptyStaging(const Table& target,
   }
   if (!staging.shape.empty()) connection_->Execute("DROP TABLE " + staging.table.sql());
   if (placement.distribute && !std::exchange(has_lasting_tables_, true)) names_.Claim(*connection_);
-  staging = {names_.Hide({placement.distribute ? "caravan" : "pg_temp", ""}),
+  // Other runs drop a table with a hidden name unless that is claimed.
+  const TableName temporary{"pg_temp", fmt::format("_caravan_staging_{}", target.definition->oid)};
+  staging = {placement.distribute ? names_.Hide({"caravan", ""}) : temporary,
              shape + QuoteNames(key)};
   connection_->Execute(fmt::format("CREATE {} TABLE {} {}",
                                    placement.distribute ? "UNLOGGED" : "TEMP", staging.table.sql(),

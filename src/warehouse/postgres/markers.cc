@@ -29,8 +29,9 @@ std::string LabelArray(std::span<const TableName> names) {
 
 std::vector<Marker> Select(pg::Connection& session, const std::string& condition) {
   std::vector<Marker> markers;
-  for (const auto row :
-       session.Query(fmt::format("SELECT {} FROM caravan.markers WHERE {}", kColumns, condition))) {
+  for (const auto row : session.Query(
+           fmt::format("SELECT {}, marked > now() - interval '1 min' FROM caravan.markers WHERE {}",
+                       kColumns, condition))) {
     const auto stop = std::ranges::find(kStops, row.Text(7));
     markers.push_back(
         {.table = TableName::Parse(row.Text(0)),
@@ -44,7 +45,8 @@ std::vector<Marker> Select(pg::Connection& session, const std::string& condition
                                       : static_cast<Marker::Stop>(stop - kStops.begin()),
          .held = row.Bool(8),
          .problem = row.Text(9),
-         .seal = {static_cast<uint32_t>(row.Int(10)), row.Text(11), row.Text(12), row.Int(13)}});
+         .seal = {static_cast<uint32_t>(row.Int(10)), row.Text(11), row.Text(12), row.Int(13)},
+         .is_recent = row.Bool(14)});
   }
   return markers;
 }

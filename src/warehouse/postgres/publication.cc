@@ -108,7 +108,7 @@ class Publication {
       } else if (item.old && update.kind != Kind::kDrop) {
         item.kept.emplace(session_, update, *item.old);
       }
-      if (loads || (update.before && update.found.marker->definition != update.marker.definition)) {
+      if (loads || update.redefines()) {
         redefined.push_back(update.after);
       }
       locks += 1 + LocksToReveal(update.after) + (item.is_doomed() ? LocksToDrop(*item.old) : 0);
@@ -145,6 +145,11 @@ class Publication {
     connection_.Execute("BEGIN;" + ClaimSql(std::vector(claimed.begin(), claimed.end())) +
                         ";SET LOCAL lock_timeout = '1min'");
     if (locked.empty()) return;
+    const auto is_redefined = [](const Item& item) {
+      return item.is_doomed() || (item.old && item.update->redefines());
+    };
+    if (std::ranges::any_of(items_, is_redefined))
+      connection_.ExecuteEach(warehouse_.dialect().before_ddl);
     for (const Item& item : items_) {
       if (item.old) warehouse_.PrepareToChange(connection_, *item.old);
     }
@@ -177,7 +182,8 @@ class Publication {
     const Found& now = item.now;
     if (update.forgets && update.kind == Kind::kMark) return;
     const bool is_doubted = update.must_vouch || !now.is_as_marked() || now.marker->held ||
-                            now.trust >= (item.loses_rows() ? Trust::kUnwatched : Trust::kSuspect);
+                            std::max(now.trust, update.found.trust) >=
+                                (item.loses_rows() ? Trust::kUnwatched : Trust::kSuspect);
     if (!is_doubted && !item.loses_rows()) return;
     const std::string table = item.old->name.sql();
     if (!warehouse_.is_cluster())
@@ -274,14 +280,14 @@ class Publication {
     std::vector<TableName> names;
     std::vector<TableName> unwatched;
     std::vector<Found> found;
-    bool is_same = !warehouse_.dialect().read_proofs;
+    bool is_same = !warehouse_.is_cluster();
     for (const Item& item : items_) {
       const TableName& name = names.emplace_back(item.update->marker.table);
       found.push_back(item.now);
       const bool is_plain =
           item.kept && !item.kept->is_altered() && !item.is_cleared && name == item.now.name;
       if (!is_plain && !item.update->forgets) unwatched.push_back(name);
-      is_same = is_same && is_plain;
+      is_same = is_same && is_plain && !IsUnlogged(item.now);
     }
     if (!warehouse_.is_cluster()) {
       Watch(connection_, unwatched);
@@ -320,6 +326,8 @@ class Publication {
       Found& now = found[i];
       old.insert(old.end(), {update.found.name, update.marker.table});
       now.marker.reset();
+      const int64_t built = item.built ? transfers_[*item.built].staged.rows : 0;
+      now.seal.writes = item.kept ? update.found.seal.writes + item.kept->writes() : built;
       if (!update.forgets) {
         if (!now.exists) throw Overtaken(now.name.label() + " was just dropped");
         now.marker = update.marker;
@@ -327,9 +335,7 @@ class Publication {
         if (fed_.erase(now.name) > 0) now.marker->stop = Marker::Stop::kFed;
         markers.push_back(*now.marker);
       }
-      const int64_t rows = item.kept ? item.kept->rows() : 0;
-      updated.push_back({std::move(now), item.built ? transfers_[*item.built].staged.rows : rows,
-                         item.built.has_value()});
+      updated.push_back({std::move(now), item.kept ? item.kept->rows() : built});
     }
     for (const auto& [name, marker] : fed_) {
       old.push_back(name);

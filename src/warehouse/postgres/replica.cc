@@ -44,8 +44,10 @@ class PostgresReplica final : public warehouse::Replica {
         session_.warehouse(), connection(), names,
         installed ? ReadMarkers(connection(), names) : std::vector<Marker>(), installed);
     connection().Execute("COMMIT");
+    CountWrites(session_.warehouse(), connection(), tables);
     for (Found& table : tables) {
-      if (!table.is_table || table.is_as_marked()) continue;
+      const bool may_have_crashed = IsUnlogged(table) && table.trust == Found::Trust::kSuspect;
+      if (!table.is_table || (table.is_as_marked() && !may_have_crashed)) continue;
       connection().Attempt([&] {
         table.has_rows =
             !connection()

@@ -62,6 +62,12 @@ bool ReplicaTable::CanKeep(const ApplyingSession& session, const warehouse::Upda
   if (!session.bypasses() && !target.definition->referrers.empty() && update.found.has_rows) {
     return false;
   }
+  const auto would_refuse_old_rows = [](const Definition::Constraint& constraint) {
+    return constraint.kind == Definition::Constraint::Kind::kCheck &&
+           constraint.sql.ends_with("NOT VALID");
+  };
+  if (update.before && std::ranges::any_of(target.definition->constraints, would_refuse_old_rows))
+    return false;
   const auto& columns = update.after.columns;
   if (update.before) {
     const auto& old = update.before->columns;
@@ -78,7 +84,7 @@ bool ReplicaTable::CanKeep(const ApplyingSession& session, const warehouse::Upda
 void ReplicaTable::Reshape() {
   pg::Connection& connection = session_.connection();
   const TableName& name = update_.marker.table;
-  is_altered_ = before_ && update_.found.marker->definition != update_.marker.definition;
+  is_altered_ = update_.redefines();
   try {
     if (is_altered_) {
       Alterer(session_.warehouse(), connection, session_.options(), update_.drops_columns)
@@ -113,6 +119,7 @@ void ReplicaTable::Write() {
 
 void ReplicaTable::End() {
   if (applier_ && std::exchange(removes_last_, false)) applier_->Remove();
+  if (applier_) writes_ += applier_->writes();
   applier_.reset();
 }
 
@@ -160,7 +167,9 @@ void ReplicaTable::BeginLoad() {
   }
   if (kept.empty()) emptied = {target_.definition->own_rows_sql()};
   Bypass();
-  for (const std::string& table : emptied) connection.Execute("DELETE FROM " + table);
+  for (const std::string& table : emptied) {
+    writes_ += connection.Execute("DELETE FROM " + table).affected();
+  }
   direct_ = update_.rows(kept);
 }
 
@@ -195,7 +204,9 @@ void ReplicaTable::Stage(const ChangeSet& set, std::unique_ptr<Source> rows) {
 void ReplicaTable::WriteStep() {
   if (applier_ || direct_) Bypass();
   if (applier_) applier_->Write();
-  if (direct_) rows_ += session_.Add(target_, std::move(direct_));
+  const int64_t added = direct_ ? session_.Add(target_, std::move(direct_)) : 0;
+  rows_ += added;
+  writes_ += added;
 }
 
 void ReplicaTable::Bypass() {

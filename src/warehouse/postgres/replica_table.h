@@ -21,6 +21,8 @@ class ReplicaTable {
 
   [[nodiscard]] const Table& target() const { return target_; }
   [[nodiscard]] int64_t rows() const { return rows_; }
+  /// As the server's statistics count them.
+  [[nodiscard]] int64_t writes() const { return writes_; }
   [[nodiscard]] bool is_altered() const { return is_altered_; }
 
   void Reshape();
@@ -49,6 +51,7 @@ class ReplicaTable {
   std::optional<Applier> applier_;
   bool removes_last_ = false;
   int64_t rows_ = 0;
+  int64_t writes_ = 0;
 };
 
 }  // namespace caravan::postgres

@@ -6,6 +6,8 @@
 #include <map>
 #include <set>
 
+#include "warehouse/postgres/write_counters.h"
+
 namespace caravan::postgres {
 namespace {
 
@@ -37,18 +39,13 @@ std::vector<std::string> Parameters(std::span<const TableName> names) {
 }
 
 /// Adds the proofs of append-optimized storage. A table is watched if all its leaves have one.
-void AddProofs(Postgres& warehouse, pg::Connection& session, std::span<Found> tables,
+void AddProofs(WriteCounters& counters, pg::Connection& session, std::span<Found> tables,
                const std::set<uint32_t>& parents) {
-  std::vector<Draft> drafts;
-  for (const Found& table : tables) {
-    if (!table.is_table) continue;
-    const auto definition = std::make_shared<Definition>();
-    definition->oid = table.seal.relation;
-    for (const uint32_t member : table.members) definition->members.push_back({.oid = member});
-    drafts.push_back({{.name = table.name, .definition = definition}, definition});
-  }
-  if (drafts.empty()) return;
-  const auto proofs = warehouse.dialect().read_proofs(session, drafts);
+  std::vector<uint32_t> members;
+  for (const Found& table : tables)
+    members.insert(members.end(), table.members.begin(), table.members.end());
+  const auto proofs = counters.ReadWitnesses(session, members);
+  if (proofs.empty()) return;
   for (Found& table : tables) {
     bool is_proved = true;
     for (const uint32_t member : table.members) {
@@ -91,7 +88,10 @@ std::vector<Found> Inspect(Postgres& warehouse, pg::Connection& session,
               WHERE tgrelid = member AND tgname <> '_caravan_watch'),
              -- A statement on a parent does not set off its children's triggers.
              {} AND (depth > 0 OR NOT EXISTS (SELECT 1 FROM pg_catalog.pg_inherits WHERE inhrelid = member)),
-             {}, EXISTS (SELECT 1 FROM pg_catalog.pg_inherits WHERE inhparent = member)
+             {}, EXISTS (SELECT 1 FROM pg_catalog.pg_inherits WHERE inhparent = member),
+             -- A crash empties an unlogged table, and sets off no trigger.
+             (SELECT CASE pg_relation_size(oid) WHEN 0 THEN 'u0' ELSE 'u' END
+              FROM pg_catalog.pg_class WHERE oid = member AND relpersistence = 'u')
       FROM tree WHERE member IS NOT NULL ORDER BY place, depth, member)",
       kTreeSql, kIsWatched,
       has_triggers ? "EXISTS (SELECT 1 FROM caravan.writes WHERE relation = member)" : "false");
@@ -106,13 +106,15 @@ std::vector<Found> Inspect(Postgres& warehouse, pg::Connection& session,
     }
     table.members.push_back(member);
     table.triggers += row.Int(5);
-    table.seal.witness += fmt::format(" {}{}", member, row.Bool(6) ? "w" : "");
+    table.seal.witness += fmt::format(" {}{}{}", member, row.Bool(6) ? "w" : "", row.Text(9));
     if (!row.Bool(6)) table.trust = std::max(table.trust, Trust::kUnwatched);
     if (row.Bool(7)) table.trust = Trust::kWritten;
     if (row.Bool(8)) parents.insert(member);
   }
   for (size_t i = 0; i < names.size(); ++i) tables[i].name = names[i];
-  if (warehouse.dialect().read_proofs) AddProofs(warehouse, session, tables, parents);
+  if (auto* counters = dynamic_cast<WriteCounters*>(&warehouse)) {
+    AddProofs(*counters, session, tables, parents);
+  }
 
   std::map<TableName, const warehouse::Marker*> by_name;
   for (const warehouse::Marker& marker : markers) by_name[marker.table] = &marker;
@@ -125,6 +127,25 @@ std::vector<Found> Inspect(Postgres& warehouse, pg::Connection& session,
     }
   }
   return tables;
+}
+
+void CountWrites(Postgres& warehouse, pg::Connection& session, std::span<Found> tables) {
+  std::vector<uint32_t> members;
+  for (const Found& table : tables) {
+    if (table.trust != Trust::kUntouched)
+      members.insert(members.end(), table.members.begin(), table.members.end());
+  }
+  auto* const counters = dynamic_cast<WriteCounters*>(&warehouse);
+  if (members.empty() || counters == nullptr) return;
+  auto counts = counters->CountWrites(session, members);
+  for (Found& table : tables) {
+    for (const uint32_t member : table.members) table.seal.writes += counts[member];
+    if (!table.is_as_marked()) continue;
+    const int64_t expected = table.marker->seal.writes;
+    if (table.seal.writes > expected) table.trust = std::max(table.trust, Trust::kSuspect);
+    // Too few are either still on their way, or lost for good.
+    if (table.marker->is_recent) table.seal.writes = std::max(table.seal.writes, expected);
+  }
 }
 
 void Watch(pg::Connection& session, std::span<const TableName> tables) {

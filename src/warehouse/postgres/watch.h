@@ -20,6 +20,14 @@ std::vector<warehouse::Found> Inspect(Postgres& warehouse, pg::Connection& sessi
                                       std::span<const TableName> names,
                                       std::span<const warehouse::Marker> markers, bool installed);
 
+/// Whether a crash would empty some of the table.
+inline bool IsUnlogged(const warehouse::Found& table) {
+  return table.seal.witness.find('u') != std::string::npos;
+}
+
+/// Sets `seal.writes` of those that are otherwise unwatched, and suspects those with too many.
+void CountWrites(Postgres& warehouse, pg::Connection& session, std::span<warehouse::Found> tables);
+
 /// Puts the trigger on those of the tables and their partitions that lack it, if the role may.
 void Watch(pg::Connection& session, std::span<const TableName> tables);
 /// Takes every trigger away that it can without a long wait.
