@@ -273,3 +273,35 @@ def test_an_open_transaction_delays_a_new_table_and_no_other(mirror, source):
         slow.execute("INSERT INTO b VALUES (1); COMMIT")
         source.run("INSERT INTO b VALUES (2)")
         mirror.wait_for("a", "b")
+
+
+def test_a_detached_partition_is_captured_as_a_table(mirror):
+    mirror.source.run(PARTITIONED)
+    mirror.sync()
+    mirror.source.run("ALTER TABLE t DETACH PARTITION t2; INSERT INTO t VALUES (4, 4)")
+    mirror.sync()
+    for table in ("t", "t2"):
+        assert contents(mirror.target, table) == contents(mirror.source, table)
+
+
+def test_a_label_that_was_renamed_unseen_leads_to_a_copy(mirror):
+    mirror.source.run(TABLE)
+    mirror.sync()
+    mirror.source.run("ALTER TYPE mood ADD VALUE 'hapy'")
+    mirror.source.run("UPDATE t SET m = 'hapy' WHERE id = 1")
+    mirror.source.run("ALTER TYPE mood RENAME VALUE 'hapy' TO 'happy'")
+    mirror.sync()
+    assert contents(mirror.target, "t") == contents(mirror.source, "t")
+
+
+def test_a_dropped_table_is_kept_when_its_name_is_used_again(mirror):
+    mirror.source.run(TABLE)
+    for change in ("SELECT 1", "DROP TABLE t", "CREATE TABLE t (id int PRIMARY KEY)"):
+        mirror.source.run(change)
+        mirror.sync()
+    kept = mirror.target.value("SELECT tablename FROM pg_tables WHERE tablename ~ '^t_dropped_'")
+    assert (len(contents(mirror.target, kept)), len(contents(mirror.target, "t"))) == (3, 0)
+
+
+def test_the_source_is_not_its_own_target(caravan, source):
+    assert "target too" in caravan("replicate", source, source, "--mode=replace", code=2).stderr

@@ -360,3 +360,44 @@ def test_reloads_rows_that_are_older_than_a_check(pair):
     pair.sync("CREATE TABLE t AS SELECT 0 AS n; ALTER TABLE t ADD CHECK (n > 0) NOT VALID")
     assert pair.sync("INSERT INTO t VALUES (1)") == {"t": "reload"}
     pair.check("t")
+
+
+def test_a_promotion_takes_new_tables_and_spares_a_look_at_the_past(caravan, db, other_db):
+    both = Pair(caravan, db, other_db)
+    both.sync(TWO)
+    both.sync(CHANGE)
+    caravan("restore", "store", other_db, "--table=u", "--version=1", "--into=u_then")
+    caravan("status", "store", other_db, "--max-lag=0")
+    both.save("CREATE TABLE late AS SELECT 1 AS one")
+    caravan("restore", "store", other_db, "--promote")
+    both.check("t", "u", "late")
+    assert other_db.value("SELECT count(*) FROM u_then") == 5
+    caravan("restore", "store", other_db, "--adopt", "--exclude=u")
+    assert "promoted" in caravan("restore", "store", other_db, code=1).stderr
+
+
+def test_a_copy_under_another_name_does_not_vouch_for_the_table(caravan, db):
+    db.run(TWO)
+    caravan("backup", db, "store")
+    caravan("restore", "store", db, "--table=u", "--into=u_then")
+    db.run("DELETE FROM u")
+    caravan("verify", "store", db, code=3)
+
+
+def test_a_restore_to_a_past_version_can_be_repeated(caravan, db, other_db):
+    both = Pair(caravan, db, other_db)
+    both.sync(TWO)
+    both.sync(CHANGE)
+    for _ in range(2):
+        caravan("restore", "store", other_db, "--version=1", "--mode=replace")
+    assert other_db.value("SELECT count(*) FROM u") == 5
+
+
+def test_a_detached_partition_becomes_a_table(caravan, db, other_db):
+    both = Pair(caravan, db, other_db)
+    both.sync("""
+        CREATE TABLE p (id int) PARTITION BY LIST (id);
+        CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1);
+        CREATE TABLE p2 PARTITION OF p FOR VALUES IN (2); INSERT INTO p VALUES (1), (2)""")
+    both.sync("ALTER TABLE p DETACH PARTITION p1")
+    both.check("p", "p1")

@@ -86,7 +86,9 @@ def test_every_value_survives_a_snapshot_changes_and_a_rebase(caravan, db, other
 def test_its_files_are_plain_parquet(store):
     first = json.loads(files_of(store, "log/*")[0].read_text())
     paths = [str(store / file["path"]) for file in first["entries"][0]["parts"][0]["files"]]
-    assert duckdb.execute("SELECT sum(amount) FROM read_parquet(?)", [paths]).fetchall() == [(SUMS[1],)]
+    assert duckdb.execute("SELECT sum(amount) FROM read_parquet(?)", [paths]).fetchall() == [
+        (SUMS[1],)
+    ]
 
 
 def test_a_store_is_never_taken_for_loose_files(caravan, db, store):
@@ -114,7 +116,9 @@ def cut_short(path):
 
 
 @pytest.mark.parametrize("harm", [flip_a_byte, cut_short, Path.unlink])
-@pytest.mark.parametrize("victim", ["data/**/*.parquet", "data/**/*.jsonl", "log/*2.json", "caravan-store.json"])
+@pytest.mark.parametrize(
+    "victim", ["data/**/*.parquet", "data/**/*.jsonl", "log/*2.json", "caravan-store.json"]
+)
 def test_damage_is_named_before_a_target_is_touched(caravan, other_db, store, harm, victim):
     path = files_of(store, victim)[0]
     harm(path)
@@ -135,12 +139,14 @@ def test_a_newer_format_is_refused(caravan, db, store, name):
         assert "use a newer Caravan" in caravan(*command, store, code=1).stderr
 
 
-def test_a_backup_mends_a_table_whose_chain_is_damaged(caravan, db, store):
-    for path in files_of(store):
-        flip_a_byte(path)
+@pytest.mark.parametrize("victims", ["data/**/*.parquet", "data/**/*.jsonl"])
+def test_a_backup_mends_a_table_whose_chain_is_damaged(caravan, db, other_db, store, victims):
+    for path in files_of(store, victims):
+        path.unlink()
     db.run("DELETE FROM numbers WHERE id = 11")
     caravan("backup", db, store)
-    caravan("verify", db, store)
+    caravan("restore", store, other_db)
+    caravan("verify", db, other_db)
 
 
 def test_expire_shows_its_plan_and_keeps_what_the_latest_needs(caravan, store):

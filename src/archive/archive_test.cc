@@ -154,6 +154,7 @@ class ArchiveTest : public testing::Test {
     EXPECT_EQ(checked.rows, rows);
   }
 
+ public:
   std::unique_ptr<arrow::internal::TemporaryDir> place =
       Unwrap(arrow::internal::TemporaryDir::Make("archive-"));
   Process a{place->path().ToString()};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 #include <set>
+#include <tuple>
 
 #include "core/definition.h"
 #include "warehouse/schemas.h"
@@ -128,8 +129,14 @@ std::map<std::string, store::Blob> KeepSchemas(const Run& run, warehouse::Wareho
     outcome.schemas.push_back(schema.name);
     for (const std::string& what : schema.left_out) outcome.not_kept.push_back({label, what});
     if (run.author == nullptr) continue;
-    const store::Blob blob = run.author->Keep(schema, is_known ? known->second : store::Blob());
-    if (!is_known || blob.checksum != known->second.checksum) changed[schema.name] = blob;
+    store::Blob old = is_known ? known->second : store::Blob();
+    try {
+      if (is_known) std::ignore = run.store->SchemaOf(old);
+    } catch (const store::Damage&) {
+      old = {};
+    }
+    const store::Blob blob = run.author->Keep(schema, old);
+    if (blob.checksum != old.checksum) changed[schema.name] = blob;
   }
   return changed;
 }

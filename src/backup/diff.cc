@@ -188,6 +188,7 @@ class Judge {
       }
     }
     std::vector<std::string> nulls;
+    nulls.reserve(set_.key.size());
     for (const std::string& name : set_.key) nulls.push_back(QuoteName(name) + " IS NULL");
     const auto facts = run_.source
                            .Ask(fmt::format("SELECT count(CASE WHEN {0} THEN 1 END), count(CASE "

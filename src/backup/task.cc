@@ -56,7 +56,14 @@ Task::Task(const Run& run, size_t surveyed, Table now, const store::Head* known)
     return;
   }
   last = run.store->EntryOf(*head);
-  const Table before = run.store->TableOf(last);
+  Table before;
+  try {
+    before = run.store->TableOf(last);
+  } catch (const store::Damage& damage) {
+    run.job.Note(fmt::format("{}; {} has a whole new snapshot", damage.what(), table.name.label()));
+    last.definition = {};
+    return;
+  }
   same_columns = MeanTheSame(before, table);
   same_key = before.primary_key == table.primary_key;
   auto old_bounds = BoundsOf(before);

@@ -103,9 +103,10 @@ void AddOptions(CLI::App& command, Options& options) {
 }
 
 replicate::OpenTarget ChooseTarget(const std::string& place, const Options& options) {
+  if (place == options.source && options.target.into_schema.empty()) {
+    throw Error(ErrorKind::kUsage, "the source cannot be a target too");
+  }
   if (kafka::IsKafkaUrl(place)) {
-    if (place == options.source)
-      throw Error(ErrorKind::kUsage, "the source cannot be a target too");
     return [place, &options](const std::string& stream, Job& job) {
       return replicate::OpenKafkaTarget(place, {.config = options.kafka.config, .stream = stream},
                                         job);

@@ -119,7 +119,9 @@ void Print(const follow::RestoreRequest& request, const follow::Restored& restor
   for (const Standing& table : restored.tables) {
     rows += table.rows;
     if (!table.action.empty() || table.rows > 0) ++changed;
-    const bool is_left = table.action.empty() && table.condition != Standing::Condition::kFollowing;
+    const bool is_there = table.condition == Standing::Condition::kFollowing ||
+                          (request.moment && table.condition == Standing::Condition::kPinned);
+    const bool is_left = table.action.empty() && !is_there;
     if (is_left || !table.problem.empty()) ++behind;
     text += Line(table, dry_run);
     tables.push_back({{"table", table.table},

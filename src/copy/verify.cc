@@ -124,7 +124,8 @@ class Verifier {
           const TableName& table = each.second.first;
           return table.name == usual.name && (usual.schema.empty() || table.schema == usual.schema);
         });
-        if (marked == last && !is_named) marked = first;
+        if (marked == last && first != last && !is_named && !second_->Describe(usual))
+          marked = first;
         if (marked == last) continue;
         names[i] = marked->second.first;
         firsts[i].head = stores_.front().HeadAt(firsts[i].head, marked->second.second);

@@ -92,6 +92,7 @@ class Database final : public Target {
       for (const auto& batch : GatherUnits(std::move(units), options_.land_diffs))
         Publish(store, batch);
       RecordChoice(store, plans);
+      if (!done_.empty()) RequireStillHeld(plans);
     }
 
     std::vector<Standing> standings;
@@ -113,6 +114,17 @@ class Database final : public Target {
                            .hint = error.hint()});
     }
     return standings;
+  }
+
+  /// A name may have been that of a partition, which its table has just lost.
+  void RequireStillHeld(std::span<const Plan> plans) {
+    std::vector<TableName> held;
+    for (const Plan& plan : plans) {
+      if (plan.standing.condition == Condition::kHeld && plan.found.exists && !plan.found.marker)
+        held.push_back(plan.found.name);
+    }
+    if (held.empty() || std::ranges::all_of(link().replica->Inspect(held), &Found::exists)) return;
+    throw warehouse::Overtaken("a partition has become a table");
   }
 
   /// Between surveys it goes by what it last saw, since publishing checks that anyway.
@@ -152,7 +164,28 @@ class Database final : public Target {
                        .table = pairing.name.label(),
                        .applied = plan.is_marked(store) ? plan.found.marker->version : 0};
     }
+    AwaitDetachedNames(store, plans);
     return plans;
+  }
+
+  /// In a stream, a detached partition becomes a table as its former table catches up.
+  static void AwaitDetachedNames(const store::Store& store, std::span<Plan> plans) {
+    std::set<uint32_t> leaving;
+    for (const Plan& plan : plans) {
+      const auto& members = plan.found.members;
+      if (members.size() > 1 && plan.is_marked(store) && !plan.pairing.is_dropped &&
+          plan.found.marker->version < plan.pairing.head.version) {
+        leaving.insert(members.begin() + 1, members.end());
+      }
+    }
+    for (Plan& plan : plans) {
+      if (plan.pairing.head.stream.empty() || plan.found.marker || plan.found.members.empty() ||
+          !leaving.contains(plan.found.members.front())) {
+        continue;
+      }
+      plan.pairing.awaits_name = true;
+      plan.found = Found{plan.pairing.name};
+    }
   }
 
   /// Returns the units that can go on, with just the tables that have something to do.
@@ -315,7 +348,7 @@ class Database final : public Target {
                              [](const Plan& plan) { return plan.found.marker.has_value(); })) {
       return;
     }
-    if (controls_.promoted && options_.into_schema.empty())
+    if (controls_.promoted && options_.into_schema.empty() && excluded.empty())
       link().replica->SetPromoted(controls_.promoted = false);
     if (controls_.whole || !excluded.empty() || !options_.stream.empty()) return;
     link().replica->SetWhole(store.id());

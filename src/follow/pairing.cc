@@ -60,10 +60,15 @@ TableName NameAside(const TableName& name, store::Version version) {
 
 std::vector<Pairing> PairMarked(const store::Store& store, const store::State& state,
                                 const std::map<TableName, Marker>& markers) {
+  std::set<std::string> at_home;  // Any other copy of these is somebody's look at the past.
+  for (const auto& [name, marker] : markers) {
+    if (marker.store == store.id() && name == marker.source_name) at_home.insert(marker.source);
+  }
   std::vector<Pairing> pairings;
   for (const auto& [name, marker] : markers) {
     const auto head = state.tables.find(marker.source);
     if (marker.store != store.id() || head == state.tables.end()) continue;
+    if (name != marker.source_name && at_home.contains(marker.source)) continue;
     pairings.push_back({head->second.alive(), name, name, head->second.dropped});
   }
   return pairings;

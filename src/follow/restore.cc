@@ -45,6 +45,13 @@ void Promote(RestoreRequest request, Restored& restored, Job& job) {
   std::unique_ptr<store::Store> store;
   try {
     store = store::Store::Open(request.store, job);
+    const auto has_own_name = [&](const warehouse::Marker& marker) {
+      return marker.store == store->id() && marker.table == marker.source_name;
+    };
+    if (link.replica->ReadControls(store->id()).whole &&
+        std::ranges::any_of(link.replica->Markers(), has_own_name)) {
+      request.options.only_marked = false;
+    }
     CatchUpOnce(*store, request, restored, job);
   } catch (const Promoted&) {
     job.Note("it had been promoted before");

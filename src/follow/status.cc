@@ -89,18 +89,25 @@ class Examiner {
     std::vector<TableName> names;
     std::map<std::string, store::Head> unmarked = chosen_;
     bool has_any = false;
+    std::set<std::string> at_home;  // Any other copy of these is somebody's look at the past.
     for (const Marker& marker : replica.Markers()) {
       if (marker.store != store_.id()) continue;
       has_any = true;
       unmarked.erase(marker.source);
+      if (marker.table == marker.source_name) at_home.insert(marker.source);
       if (chosen_.contains(marker.source)) names.push_back(marker.table);
     }
     for (const Found& found : replica.Inspect(names)) {
       if (!found.marker) continue;
+      const bool is_copy =
+          found.name != found.marker->source_name && at_home.contains(found.marker->source);
+      if (is_copy && !found.exists) continue;
       Standing standing = StandingOf(store_, found);
       if (found.marker->stop == Marker::Stop::kFed)
         standing.applied = chosen_.at(found.marker->source).version;
+      const Lag lag = status.lag;
       Add(status, found.marker->source, std::move(standing));
+      if (is_copy) status.lag = lag;
     }
 
     names.clear();

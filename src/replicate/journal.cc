@@ -38,7 +38,7 @@ Journal::Journal(const std::string& store, std::string stream, const Batching& b
   for (const auto& [id, head] : state.tables) {
     if (head.producer != ProducerOf(stream_)) continue;
     if (head.dropped || head.stream != stream_) {
-      if (!head.dropped || !former_.contains(head.name)) former_[head.name] = id;
+      if (!head.dropped) former_[head.name] = id;
       continue;
     }
     const store::Entry& entry = heads.emplace_back(store_->EntryOf(head));
@@ -114,6 +114,10 @@ void Journal::Commit(std::string position, bool whole, std::function<void()> dur
     const bool stays = track->end_ == Track::End::kNone;
     whole = whole && !(stays && track->is_waiting_ && track->is_stored_);
     if (track->has_pending()) Collect(*track, filled, changed, dropped);
+  }
+  // A later table of that name is another one, and targets keep this one's rows.
+  for (const auto& track : tracks_) {
+    if (track->end_ == Track::End::kDropped) former_.erase(track->table_.name);
   }
   std::erase_if(tracks_, [](const auto& track) { return track->end_ != Track::End::kNone; });
 

@@ -37,7 +37,10 @@ Kind KindOfNumber(std::string_view token) {
     return Kind::kNull;
   }
   if (next == std::to_address(token.end())) return Kind::kInteger;
-  if (*next == '.' && (++next, !take_digits())) return Kind::kNull;
+  if (*next == '.') {
+    ++next;
+    if (!take_digits()) return Kind::kNull;
+  }
   if (*next == 'e' || *next == 'E') {
     next += next[1] == '+' || next[1] == '-' ? 2 : 1;
     if (!take_digits()) return Kind::kNull;

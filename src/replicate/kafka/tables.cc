@@ -7,10 +7,12 @@
 #include "changes/evolution.h"
 #include "changes/matching.h"
 #include "core/clock.h"
+#include "pg/url.h"
 #include "replicate/capture.h"
 #include "replicate/kafka/ordering.h"
 #include "replicate/kafka/shapes.h"
 #include "replicate/resync.h"
+#include "store/targets.h"
 
 namespace caravan::replicate {
 namespace {
@@ -94,7 +96,16 @@ void Tables::Resync() {
     const auto track = std::ranges::find(tracks, request.table, &Track::id);
     if (track == tracks.end()) continue;
     const TableName name = (*track)->table().name;
-    if (options_.has_database()) {
+    // Messages are not read again, so the base must have every change so far.
+    const bool may_be_behind =
+        !options_.base_position.empty() ||
+        (options_.has_database() &&
+         std::ranges::count(store::ListTargets(store), pg::DescribeUrl(options_.base),
+                            &store::Registration::target) > 0);
+    if (may_be_behind) {
+      parts_.job.Log(
+          fmt::format("{} is not copied again: the base may be behind the store", name.label()));
+    } else if (options_.has_database()) {
       std::erase_if(streams_, [&](const auto& each) {
         return each.second != nullptr && &each.second->track() == *track;
       });

@@ -5,9 +5,25 @@
 #include <algorithm>
 #include <set>
 
+#include "core/definition.h"
 #include "replicate/capture.h"
 
 namespace caravan::replicate::wal {
+namespace {
+
+bool HasUnknownLabel(const Table& table, const std::vector<pg::Cell>& row) {
+  for (const Definition::UserType& type : table.definition->types) {
+    for (size_t i = 0; i < row.size() && !type.labels.empty(); ++i) {
+      if (table.columns[i].type == type.name && !pg::IsNull(row[i]) && !changes::IsAbsent(row[i]) &&
+          std::ranges::count(type.labels, row[i]) == 0) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+}  // namespace
 
 void Decoder::Take(const pg::LogStream::Message& message) {
   if (message.data.empty()) {
@@ -108,7 +124,9 @@ bool Decoder::Bind(Feed& feed, Watched& table) {
 }
 
 void Decoder::TakeChange(char kind, MessageReader& reader) {
-  const Feed* const feed = FindFeed(reader.Take<uint32_t>());
+  const MessageReader start = reader;
+  const auto relation = reader.Take<uint32_t>();
+  const Feed* const feed = FindFeed(relation);
   if (feed == nullptr) return;
   Track& track = *feed->table->track;
   const char first = reader.Take<char>();
@@ -117,6 +135,15 @@ void Decoder::TakeChange(char kind, MessageReader& reader) {
   if (kind != 'D') {
     if (has_old) reader.Take<char>();
     TakeRow(reader, *feed, new_);
+  }
+  if (kind != 'D' && HasUnknownLabel(track.table(), new_)) {
+    // Either the label is newer than the last survey, or it has been renamed.
+    const int64_t generation = roster_.generation();
+    if (inquire_(transaction_, relation) && generation != roster_.generation())
+      return TakeChange(kind, reader = start);
+    if (Watched* const table = roster_.Find(relation))
+      roster_.MarkStale(*table, "the stream has a label that its enum no longer has");
+    return;
   }
   const auto is_absent = [&](const std::vector<pg::Cell>& row, size_t i) {
     return changes::IsAbsent(row[i]);

@@ -67,6 +67,16 @@ void RequireContinuity(pg::Connection& session, const History& history, const Po
   };
   const History& stored = position.history;
   const std::string stands = pg::FormatLsn(position.lsn);
+  if (history.system != stored.system) {
+    throw Refusal(
+        fmt::format(
+            "the source has another history: it is system {}, and the store follows system {}",
+            history.system, stored.system),
+        fmt::format(
+            "give another server its own --store. If this one replaces the old, drop the slot {} "
+            "there, and run this with --drop and then without: the targets get this one's rows",
+            position.slot));
+  }
   if (history != stored) {
     refuse(fmt::format(
         "the source has another history: it is database {} of system {} on timeline {}, and the "

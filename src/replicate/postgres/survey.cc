@@ -31,6 +31,7 @@ struct Relation {
   // Only for the members of chosen tables.
   std::string file;
   bool is_unlogged = false;
+  bool has_generated = false;  // Looked at from PostgreSQL 18 on, where it matters.
   char identity = 'n';
   int attributes = 0;
   std::vector<std::string> key;
@@ -196,6 +197,13 @@ class Surveyor {
       relation.stamp = row.Text(12);
       relation.was_born_partition = row.Bool(13);
     }
+    if (session_.server_version() < 180000) return;
+    for (const auto row : session_.Query(R"(
+        SELECT attrelid FROM pg_attribute
+        WHERE attrelid = ANY($1::oid[]) AND attgenerated <> '' AND NOT attisdropped)",
+                                         {postgres::NumberArray(oids)})) {
+      relations_.at(Oid(row, 0)).has_generated = true;
+    }
   }
 
   void ReadTypes() {
@@ -254,6 +262,11 @@ class Surveyor {
     } else if (leaf.is_unlogged) {
       table.problems.push_back({label + " is unlogged, so its changes are in no log",
                                 fmt::format("ALTER TABLE {} SET LOGGED;", leaf.name.sql())});
+    } else if (leaf.has_generated && (leaf.identity == 'f' || !has_key)) {
+      table.problems.push_back(
+          {label + " has a generated column, so publishing it without a key would make its UPDATEs "
+                   "fail",
+           "give it a primary key of plain columns and REPLICA IDENTITY DEFAULT, or --exclude it"});
     } else if (leaf.identity != 'f' && !has_key) {
       const bool needs_default =
           leaf.identity == 'n' && !table.key.empty() && leaf.key == table.key;

@@ -166,7 +166,7 @@ class Publication {
     for (size_t i = 0; i < items_.size(); ++i) {
       items_[i].now = std::move(found[i]);
       const Update& update = *items_[i].update;
-      if (IsAsItWas(update.found, items_[i].now)) continue;
+      if (IsAsItWas(update.found, items_[i].now) || AwaitsPartition(items_[i])) continue;
       // A new table may be waiting for the name of one that leaves.
       if (update.found.exists || std::ranges::count(names, names[i]) == 1) {
         throw Overtaken(names[i].label() + " keeps being changed by someone else");
@@ -175,6 +175,16 @@ class Publication {
     for (Item& item : items_) {
       if (item.old) RequireTrust(item);
     }
+  }
+
+  /// Whether a new table's name is still that of a partition which another is about to lose.
+  [[nodiscard]] bool AwaitsPartition(const Item& item) const {
+    return !item.update->found.exists && !item.now.members.empty() &&
+           std::ranges::any_of(items_, [&](const Item& other) {
+             const auto& members = other.update->found.members;
+             return other.loses_rows() && members.size() > 1 &&
+                    std::count(members.begin() + 1, members.end(), item.now.members.front()) > 0;
+           });
   }
 
   void RequireTrust(Item& item) {
@@ -203,6 +213,8 @@ class Publication {
     std::vector<std::pair<TableName, TableName>> moves;
     for (Item& item : items_) {
       const TableName& name = item.update->marker.table;
+      if (AwaitsPartition(item))
+        alterer.Rename(name, {name.schema, "_caravan_leaving_" + RandomId()});
       if (!item.old || item.old->name == name) continue;
       const TableName aside{item.old->name.schema, "_caravan_moving_" + RandomId()};
       alterer.Rename(item.old->name, aside);
