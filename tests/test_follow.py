@@ -73,6 +73,7 @@ def test_status_of_targets_that_lack_tables(pair, caravan):
 def test_pauses_all_targets_one_target_or_one_table(pair, caravan):
     pair.sync(TWO)
     pair.follow()
+    wait_until(lambda: reported(caravan)["tables"])
     for scope in [[], [pair.target]]:
         caravan("pause", "store", *scope)
         pair.save(CHANGE)

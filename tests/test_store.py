@@ -239,7 +239,7 @@ def test_random_kills_of_rebase_expire_and_copy_lose_nothing(caravan, db, tmp_pa
 
 
 def test_a_store_of_format_1_opens_whole(caravan, db, tmp_path):
-    """The fixture is never made again. Beside it is what its tables held, as the server spelled it."""
+    """The fixture is never made again. Beside it is what the source held at each version."""
     shutil.copytree(FIXTURES / "store-1", tmp_path / "store")
     caravan("verify", "store")
     for version, tables in json.loads((FIXTURES / "store-1.json").read_text()).items():
