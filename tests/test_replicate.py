@@ -1,11 +1,10 @@
 """Changes to rows, from PostgreSQL through the store to a target."""
 
-import os
-
 import pyarrow.parquet as pq
 import pytest
 from replicate_fixtures import SETTINGS, TOASTED, Mirror, contents, logical, mirror, source
 
+from bench.race import time_caravan
 from harness.postgres import postgres_server
 
 __all__ = ["logical", "mirror", "source"]
@@ -243,10 +242,9 @@ def test_a_transaction_larger_than_memory_spills_within_its_quota(mirror, source
     mirror.sync()
     source.run("INSERT INTO t SELECT i, repeat(md5(i::text), 50) FROM generate_series(1, 2e5) i")
     assert "raise --max-spill" in mirror.refusal("--max-spill", "10MiB")
-    process = caravan.start(*mirror.command("--until-caught-up", "--memory", "192MiB"))
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    assert usage.ru_maxrss < 192 << 10
+    # Through a small launcher, since a child's peak starts at its parent's size.
+    capture = time_caravan(*mirror.command("--until-caught-up", "--memory", "192MiB"))
+    assert capture.peak_mib < 192
     caravan("copy", mirror.store, "t.parquet", "--table", "t")
     caravan("verify", source, "t.parquet", "--table", "t")
 

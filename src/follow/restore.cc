@@ -79,7 +79,7 @@ Restored Restore(RestoreRequest request, Job& job) {
   Restored restored{request.open_other ? request.open_other(job)->label()
                                        : pg::DescribeUrl(request.target)};
   if (request.promotes) {
-    Promote(request, restored, job);
+    Promote(std::move(request), restored, job);
   } else if (request.follows) {
     const auto target = Open(request, job);
     restored.tables = Follow(request.store, *target, request.following, job);

@@ -169,7 +169,8 @@ void Journal::Count(Track& track, int64_t bytes) {
   track.bytes_ += bytes;
   backlog_ += bytes;
   if (!begun_) begun_ = Clock::now();
-  if ((unweighed_ += bytes) < kWeighEvery) return;
+  unweighed_ += bytes;
+  if (unweighed_ < kWeighEvery) return;
   unweighed_ = 0;
   KeepToBudget();
   if (backlog_ > batching_.max_spill) {

@@ -150,7 +150,7 @@ Image Layouts::Unwrap(std::string_view text, JsonParser& parser) {
     const std::string_view inside = text.substr(kOpening.size(), text.size() - kOpening.size() - 1);
     if (const auto* const between = static_cast<const char*>(
             memmem(inside.data(), inside.size(), kBetween.data(), kBetween.size()))) {
-      const auto known = known_.find(std::string_view(inside.data(), between));
+      const auto known = known_.find(std::string_view(inside.begin(), between));
       const std::string_view rest(between + kBetween.size(), inside.end());
       const Json* const payload = known != known_.end() ? parser.Parse(rest) : nullptr;
       if (payload != nullptr) return {payload, known->second};

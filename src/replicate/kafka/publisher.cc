@@ -142,6 +142,7 @@ void Publisher::SendWhole(const std::vector<store::Entry>& chain, const Marker* 
     std::vector<pg::Cell> cells;
     const auto add = [&](Source& rows, Action action) {
       std::vector<size_t> places;
+      places.reserve(before->key.size());
       for (const std::string& name : before->key) places.push_back(rows.table().Require(name));
       changes::ReadAll(rows, [&](const Batch& batch) {
         changes::TextRows keys(batch, places);
@@ -154,6 +155,7 @@ void Publisher::SendWhole(const std::vector<store::Entry>& chain, const Marker* 
     }
     cells.resize(old.columns.size());
     std::vector<size_t> places;
+    places.reserve(before->key.size());
     for (const std::string& name : before->key) places.push_back(old.Require(name));
     ForEachRow(*gone.Finish().rows(), [&](std::span<pg::Cell> row) {
       if (!Removes(static_cast<Action>(ChangeOf(row[places.size()])))) return;

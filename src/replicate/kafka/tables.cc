@@ -39,7 +39,8 @@ void RequireSameKey(const TableStream& stream, const Event& event) {
   size_t place = 0;
   bool matches = true;
   for (const Json& part : event.key.exists() ? *event.key.values : *event.key_names) {
-    matches = matches && place < key.size() && is_same(key[place++], part);
+    matches = matches && place < key.size() && is_same(key[place], part);
+    ++place;
   }
   if (matches && place == key.size()) return;
   const Table& table = stream.track().table();
@@ -176,8 +177,9 @@ TableStream* Tables::Start(const TableName& source, const Delivery& delivery) {
   std::optional<TableName> in_base;
   if (known != progress_.tables.end()) {
     name = TableName::Parse(known->first);
-  } else if (options_.has_database() && (in_base = parts_.base.Find(source))) {
-    name = *in_base;
+  } else if (options_.has_database()) {
+    in_base = parts_.base.Find(source);
+    name = in_base.value_or(name);
   }
   if (!IsChosen(source, name)) {
     progress_.ignored.insert(label);

@@ -31,7 +31,7 @@ class MessageReader {
 
   template <typename T>
   T Take() {
-    return pg::Load<T>(TakeBytes(sizeof(T)).data());
+    return pg::Load<T>(TakeBytes(sizeof(T)).begin());
   }
 
   /// What follows the OID in a Relation message.
@@ -42,7 +42,7 @@ class MessageReader {
  private:
   std::string_view TakeBytes(size_t size) {
     if (size > rest_.size()) ThrowMalformed();
-    const std::string_view bytes(rest_.data(), size);
+    const std::string_view bytes = rest_.substr(0, size);
     rest_.remove_prefix(size);
     return bytes;
   }

@@ -35,7 +35,7 @@ postgres::Dialect::Detour Retype(const Table& table, std::span<const std::string
                       constraint.kind == Definition::Constraint::Kind::kIndex ? "" : "UNIQUE ",
                       name, table.name.sql(), constraint.sql));
     } else {
-      detour.before.push_back(alter + "DROP CONSTRAINT " + name);
+      detour.before.push_back(fmt::format("{}DROP CONSTRAINT {}", alter, name));
       detour.after.push_back(fmt::format("{}ADD CONSTRAINT {} {}", alter, name, constraint.sql));
     }
   }
