@@ -180,6 +180,7 @@ class Reader {
 
   void ReadAllRights() {
     std::vector<uint32_t> oids;
+    oids.reserve(members_.size() + owned_sequences_.size());
     for (const auto& [pair, index] : members_) oids.push_back(pair.second);
     for (const auto& [oid, sequence] : owned_sequences_) oids.push_back(oid);
     auto rights = ReadRights(connection_, RightsOf::kRelations, oids);

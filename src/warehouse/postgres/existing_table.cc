@@ -164,6 +164,7 @@ void ExistingTable::Apply(pg::Connection& session, std::span<ExistingTable* cons
   for (ExistingTable* table : staged) table->Lock(session);
 
   std::vector<const Table*> targets;
+  targets.reserve(staged.size());
   for (const ExistingTable* table : staged) targets.push_back(&table->target_);
   std::vector<ExistingTable*> parents_first;
   for (const size_t i : ParentsFirst(targets)) parents_first.push_back(staged[i]);

@@ -160,6 +160,7 @@ class Publication {
 
   void Check() {
     std::vector<TableName> names;
+    names.reserve(items_.size());
     for (const Item& item : items_) names.push_back(item.update->found.name);
     std::vector<Found> found =
         Inspect(warehouse_, connection_, names, ReadMarkers(connection_, names), true);

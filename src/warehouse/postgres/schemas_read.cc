@@ -32,6 +32,7 @@ RightsOf CatalogOf(Kind kind) {
 void ReadNeeds(pg::Connection& session, Catalogs& catalogs) {
   constexpr std::array kOrder = {RightsOf::kRelations, RightsOf::kFunctions, RightsOf::kTypes};
   std::vector<std::string> oids;
+  oids.reserve(kOrder.size());
   for (const RightsOf catalog : kOrder)
     oids.push_back(NumberArray(std::views::keys(catalogs[catalog])));
   for (const auto row : session.Query(NeedsSql(), oids)) {
