@@ -1,8 +1,10 @@
 #include "files/write/parquet.h"
 
 #include <arrow/buffer.h>
-#include <arrow/memory_pool.h>
+#include <arrow/ipc/writer.h>
 #include <arrow/type.h>
+#include <arrow/util/base64.h>
+#include <arrow/util/key_value_metadata.h>
 #include <fmt/format.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/arrow/writer.h>
@@ -136,12 +138,12 @@ Common MakeCommon(std::shared_ptr<arrow::Schema> schema, Compression compression
   }
   Check(parquet::arrow::ToParquetSchema(common.schema.get(), *common.properties, &common.leaves));
 
-  // An empty file shows how the library stores the Arrow schema.
-  const auto writer = Unwrap(parquet::arrow::FileWriter::Open(
-      *common.schema, arrow::default_memory_pool(), std::make_shared<BufferList>(),
-      common.properties, parquet::ArrowWriterProperties::Builder().store_schema()->build()));
-  Check(writer->Close());
-  common.key_values = writer->metadata()->key_value_metadata();
+  // As the library's own writer stores the Arrow schema.
+  const auto& own = common.schema->metadata();
+  const auto key_values = own ? own->Copy() : std::make_shared<arrow::KeyValueMetadata>();
+  const auto bytes = Unwrap(arrow::ipc::SerializeSchema(*common.schema));
+  key_values->Append("ARROW:schema", arrow::util::base64_encode(std::string_view(*bytes)));
+  common.key_values = key_values;
   return common;
 }
 

@@ -365,13 +365,21 @@ void Applier::WriteInPlace(const Group& group) {
 
 /// `rows` takes the place of the staging table.
 int64_t Applier::Insert(const std::string& condition, const std::string& rows) {
+  // An index takes rows in its own order far faster; but a large sort costs more than it saves.
+  constexpr int64_t kMostToSort = 500'000;
+  const bool sorts =
+      manner_ == Manner::kBypassing && IsKeyUnique() && staged_.rows <= kMostToSort &&
+      target_.definition->distribution.kind == Definition::Distribution::Kind::kNone &&
+      changes_.mode != Mode::kKeyless;
+  const std::string order =
+      sorts ? " ORDER BY " + JoinEach(target_.primary_key, "s.{0}", ", ") : "";
   const auto insert = [&](const std::vector<std::string>& columns, const std::string& which) {
     std::vector<std::string> values;
     values.reserve(columns.size());
     for (const std::string& column : columns) values.push_back(Value(column, column));
-    return Change(fmt::format("{} SELECT {} FROM {} s WHERE {}{}", InsertInto(target_, columns),
+    return Change(fmt::format("{} SELECT {} FROM {} s WHERE {}{}{}", InsertInto(target_, columns),
                               fmt::join(values, ", "), rows.empty() ? staging_ : rows, condition,
-                              which));
+                              which, order));
   };
   if (own_.empty()) return insert(written_, "");
   std::vector<std::string> all = written_;
