@@ -406,7 +406,7 @@ def test_json_with_spaces_and_long_numbers_is_read_as_digits(new_topic):
     "text", ["hunter2", "sasl.jaas.config=hunter2", "security.protocol=hunter2"]
 )
 def test_a_bad_config_is_refused_without_its_secrets(caravan, broker, tmp_path, text):
-    (tmp_path / "kafka.conf").write_text(f"# Ours\nsasl.password=hunter2\n{text}\n")
+    (tmp_path / "kafka.conf").write_text(f"\ufeff# Ours\r\nsasl.password=hunter2\n{text}\n")
     options = ["--format", "debezium", "--kafka-config", "kafka.conf"]
     said = caravan("replicate", broker.url("t"), *options, code=2).stderr
     assert "kafka.conf, line 3" in said

@@ -161,7 +161,7 @@ def test_a_source_with_another_history_is_refused(caravan, own_server, logical):
     source.run("SELECT pg_promote()")
     assert "on timeline 2" in mirror.refusal()
     mirror.source = logical.database()
-    assert "another history: it is database postgres of system" in mirror.refusal()
+    assert "another history: it is system" in mirror.refusal()
 
 
 def test_restarts_of_the_source_are_outlasted_and_not_held_up(caravan, own_server, db):

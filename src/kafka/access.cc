@@ -17,6 +17,7 @@ Access Access::Read(const std::string& url, const std::string& config) {
   int number = 0;
   for (std::string text; std::getline(file, text);) {
     ++number;
+    if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
     const std::string_view line = Trim(text);
     if (line.empty() || line.starts_with('#')) continue;
     const size_t equals = line.find('=');
