@@ -1,8 +1,12 @@
 caravan_library(cli
-  PUBLIC caravan_archive_intake caravan_copy caravan_backup caravan_follow caravan_replicate_kafka
+  PUBLIC caravan_archive_intake
+         caravan_backup
+         caravan_copy
+         caravan_follow
+         caravan_replicate_kafka
          caravan_replicate_postgres
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
-target_compile_definitions(caravan_cli PRIVATE CARAVAN_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(caravan_cli PRIVATE CLI11_COMPILE CARAVAN_VERSION="${PROJECT_VERSION}")
 
 add_executable(caravan main.cc)
 target_link_libraries(caravan PRIVATE caravan_cli)

@@ -18,6 +18,17 @@ void AddArchiveCommand(CLI::App& app, Console& console);
 void AddTargetCommands(CLI::App& app, Console& console);
 /// versions, rebase and expire.
 void AddStoreCommands(CLI::App& app, Console& console);
+void AddDoctorCommand(CLI::App& app, Console& console);
+void AddGuardCommand(CLI::App& app, Console& console);
+void AddDigestCommand(CLI::App& app, Console& console);
+void AddAdviseCommand(CLI::App& app, Console& console);
+void AddBenchCommand(CLI::App& app, Console& console);
+void AddRebalanceCommand(CLI::App& app, Console& console);
+/// serve and init.
+void AddServeCommands(CLI::App& app, Console& console);
+/// submit and jobs.
+void AddClientCommands(CLI::App& app, Console& console);
+void AddSparkCommand(CLI::App& app);
 void AddSegmentCommand(CLI::App& app);
 
 }  // namespace caravan::cli

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <array>
 #include <nlohmann/json.hpp>
 
 #include "core/clock.h"
@@ -52,28 +51,6 @@ void Console::Log(const std::string& line) const {
 void Console::PrintError(const std::string& message, const std::string& hint) const {
   Write(Labelled("error:", message) + Labelled("", aftermath_) + Labelled("hint:", hint), stderr);
   if (json && out_ == stdout) Write(Dump({{"error", message}, {"hint", hint}}), out_);
-}
-
-std::string Count(int64_t number) { return fmt::to_string(fmt::group_digits(number)); }
-
-std::string Count(int64_t number, const std::string& noun) {
-  return fmt::format("{} {}{}", Count(number), noun, number == 1 ? "" : "s");
-}
-
-std::string Bytes(int64_t bytes) {
-  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
-  if (bytes < 1024) return Count(bytes, "byte");
-  auto size = static_cast<double>(bytes) / 1024;
-  size_t unit = 0;
-  for (; size >= 1024 && unit + 1 < kUnits.size(); ++unit) size /= 1024;
-  return fmt::format("{:.1f} {}", size, kUnits[unit]);
-}
-
-std::string Duration(double seconds) {
-  const auto whole = static_cast<int64_t>(seconds);
-  if (whole >= 3600) return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
-  if (whole >= 60) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
-  return fmt::format("{:.{}f}s", seconds, whole >= 10 ? 0 : (whole >= 1 ? 1 : 2));
 }
 
 }  // namespace caravan::cli

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/units.h"
+
 namespace caravan::cli {
 
 inline constexpr int kFailed = 1;
@@ -39,14 +41,5 @@ class Console {
   std::string aftermath_;
   int exit_code_ = 0;
 };
-
-/// `1,234,567`
-std::string Count(int64_t number);
-/// `1 row`, `2 rows`
-std::string Count(int64_t number, const std::string& noun);
-/// `1.9 GiB`
-std::string Bytes(int64_t bytes);
-/// `0.04s`, `31s`, `2m05s`, `1h12m`
-std::string Duration(double seconds);
 
 }  // namespace caravan::cli

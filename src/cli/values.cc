@@ -4,51 +4,13 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <charconv>
-#include <cmath>
-#include <map>
+#include <array>
 
 #include "core/error.h"
 #include "core/names.h"
 #include "pg/type.h"
 
 namespace caravan::cli {
-
-int64_t ParseSize(const std::string& text) {
-  double number = 0;
-  const char* const end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
-  std::string unit = ToLower(Trim(end));
-  const size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit.front()) + 1;
-  if (power > 0) unit.erase(0, 1);
-  number *= std::pow(unit == "b" ? 1000 : 1024, power);
-  if ((unit.empty() || unit == "b" || unit == "ib") && number >= 1 && number < 1e18) {
-    return std::llround(number);
-  }
-  throw Error(ErrorKind::kUsage, fmt::format("{} is not a size", Excerpt(text)),
-              "write it as 256MiB or 2GB");
-}
-
-std::chrono::microseconds ParseDuration(const std::string& text) {
-  constexpr double kDay = 86400;
-  // A year is never shorter than one of the calendar.
-  const std::map<std::string, double> seconds_in = {{"ms", 1e-3},     {"s", 1},    {"m", 60},
-                                                    {"h", 3600},      {"d", kDay}, {"w", 7 * kDay},
-                                                    {"y", 366 * kDay}};
-  double seconds = text.empty() ? -1 : 0;
-  for (std::string_view rest = text; text != "0" && seconds >= 0 && !rest.empty();) {
-    double number = -1;
-    const char* const end =
-        std::from_chars(rest.begin(), rest.end(), number, std::chars_format::fixed).ptr;
-    rest.remove_prefix(end - rest.begin());
-    const std::string_view name = rest.substr(0, rest.find_first_of("0123456789"));
-    rest.remove_prefix(name.size());
-    const auto unit = seconds_in.find(std::string(Trim(name)));
-    seconds = number >= 0 && unit != seconds_in.end() ? seconds + number * unit->second : -1;
-  }
-  if (seconds >= 0 && seconds < 1e11) return std::chrono::microseconds(std::llround(seconds * 1e6));
-  throw Error(ErrorKind::kUsage, fmt::format("{} is not a length of time", Excerpt(text)),
-              "write it as 10s, 30m, 12h, 30d or 3y");
-}
 
 Time ParseTime(const std::string& text) {
   const std::array<pg::Cell, 1> cell{text};

@@ -17,10 +17,6 @@ class Option;
 
 namespace caravan::cli {
 
-/// `256MiB`, `1.5GB`, `64k`, `1000`. A bare K, M, G or T is a power of 1024.
-int64_t ParseSize(const std::string& text);
-/// `500ms`, `10s`, `30m`, `12h`, `30d`, `2w`, `3y`, or a sum such as `1h30m`.
-std::chrono::microseconds ParseDuration(const std::string& text);
 /// `2026-01-31 04:05:06+01`, as PostgreSQL or ISO 8601 spell it. With no zone it is UTC.
 Time ParseTime(const std::string& text);
 char ParseDelimiter(const std::string& text);
