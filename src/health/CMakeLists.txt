@@ -1,0 +1,1 @@
+caravan_library(health PUBLIC caravan_pg caravan_warehouse)
