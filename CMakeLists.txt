@@ -15,7 +15,7 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 # A folder uses only those listed before it.
-foreach(folder core storage pg changes files delta store warehouse kafka archive copy follow backup
+foreach(folder core http storage pg changes files delta store warehouse kafka archive copy follow backup
                replicate health cli)
   add_subdirectory(src/${folder})
 endforeach()

@@ -1,0 +1,1 @@
+caravan_library(http PUBLIC caravan_core PRIVATE OpenSSL::SSL)
