@@ -1,1 +1,2 @@
 caravan_library(health PUBLIC caravan_pg caravan_warehouse)
+add_subdirectory(document)

@@ -1,0 +1,1 @@
+caravan_library(health_document PUBLIC caravan_core PRIVATE caravan_storage)
