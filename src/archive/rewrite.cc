@@ -212,11 +212,13 @@ delta::Add Describe(storage::Folder& folder, const Plan& plan, const Design& des
 Shares Shares::Of(const Limits& limits) {
   // A thread holds a run as it was read, sorted and serialised, and the keys.
   constexpr int64_t kCopies = 4;
-  constexpr int64_t kGoodRun = 16 << 20;
+  constexpr int64_t kGoodRun = 12 << 20;
   constexpr int64_t kLargestRun = 32 << 20;
-  const int64_t all = Limits{.jobs = 1, .memory = limits.memory}.worker_bytes() / kCopies;
-  const auto jobs = static_cast<int>(std::clamp<int64_t>(all / kGoodRun, 1, limits.jobs));
-  return {jobs, all * kCopies / jobs, std::min(all / jobs, kLargestRun)};
+  // The allocator keeps freed buffers of this size for a while, which nearly doubles their cost.
+  const int64_t usable = Limits{.jobs = 1, .memory = limits.memory}.worker_bytes() * 2 / 5;
+  const auto jobs =
+      static_cast<int>(std::clamp<int64_t>(usable / kCopies / kGoodRun, 1, limits.jobs));
+  return {jobs, usable * 3 / 2 / jobs, std::min(usable / kCopies / jobs, kLargestRun)};
 }
 
 bool Shares::Holds(const Plan& plan, int columns) const {

@@ -16,18 +16,19 @@ constexpr size_t kTakenBytes = 512 << 10;
 constexpr int64_t kMessageOverhead = 512;  // What the library allocates for each.
 
 /// The library looks at its queue only between fetches, and compressed bytes swell many times, so
-/// a fetch is kept small. That also keeps it in the processor's cache.
+/// a fetch is kept small. So is the queue: messages that are still in the processor's cache are
+/// parsed much faster.
 Properties Tuning(const std::string& group, int64_t memory) {
   const int64_t fetch_bytes = std::clamp<int64_t>(memory / 32, 1 << 20, 16 << 20);
-  return {
-      {"group.id", group},
-      {"fetch.max.bytes", std::to_string(fetch_bytes)},
-      {"queued.max.messages.kbytes", std::to_string(std::min(memory / 4, 1L << 30) >> 10)},
-      {"queued.min.messages", std::to_string(std::min(memory / 4 / kMessageOverhead, 1L << 20))},
-      {"fetch.queue.backoff.ms", "2"},
-      {"fetch.wait.max.ms", "100"},
-      {"fetch.error.backoff.ms", "100"},
-      {"check.crcs", "true"}};
+  const int64_t queue_bytes = fetch_bytes * 5 / 2;
+  return {{"group.id", group},
+          {"fetch.max.bytes", std::to_string(fetch_bytes)},
+          {"queued.max.messages.kbytes", std::to_string(queue_bytes >> 10)},
+          {"queued.min.messages", std::to_string(queue_bytes / kMessageOverhead)},
+          {"fetch.queue.backoff.ms", "1"},
+          {"fetch.wait.max.ms", "100"},
+          {"fetch.error.backoff.ms", "100"},
+          {"check.crcs", "true"}};
 }
 
 }  // namespace
