@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from xml.etree import ElementTree
 
 from harness.certificates import self_signed
 from harness.daemon import daemon
@@ -37,6 +38,13 @@ class Hdfs:
     @property
     def certificate(self) -> Path:
         return self.folder / "certificate.pem"
+
+    @property
+    def rpc_address(self) -> str:
+        """The active NameNode's."""
+        name = f"dfs.namenode.rpc-address.test.n{self.active}"
+        settings = ElementTree.parse(self.folder / "hdfs-site.xml")
+        return settings.findtext(f"property[name='{name}']/value", "")
 
     def fail_over(self) -> None:
         """Makes the other NameNode the active one."""

@@ -89,6 +89,14 @@ class Broker:
         self.kill()
         self.start()
 
+    def lose_messages(self, topic: str) -> None:
+        """A crash before those of the first partition had reached the disk."""
+        self.kill()
+        for segment in (self._folder / "data" / f"{topic}-0").glob("*.log"):
+            segment.write_bytes(b"")
+        self.start()
+        wait_until(lambda: 0 in self.partitions(topic), f"topic {topic}")
+
     def _is_ready(self) -> bool:
         try:
             return bool(self.admin.list_topics(timeout=1).brokers)

@@ -4,16 +4,18 @@
 
 import json
 import random
+import re
 import shutil
 import time
 from pathlib import Path
 
 import archive_readers as readers
 import pytest
-from archive_fixtures import DAY, make_topic, topic
+from archive_fixtures import DAY, JAN_1, make_topic, topic
 from kafka_fixtures import broker
 from storage_fixtures import any_place
 
+from bench.race import time_caravan
 from harness.postgres import wait_until
 
 
@@ -200,3 +202,95 @@ def test_status_shows_the_lag_and_verify_a_gap(make_topic, caravan):
     topic.archive("--accept-gaps")
     assert caravan.json("status", topic.place)["partitions"][1]["gaps"] == [{"from": 1, "to": 3}]
     assert "partition 1: offsets 1 to 2 are a gap" in problems(caravan, topic.place)
+
+
+def test_status_without_brokers_says_what_an_archiver_last_saw(small, caravan):
+    status = caravan.json("status", small, "kafka://127.0.0.1:9/events")
+    assert (status["asked_kafka"], status["lag"]) == (False, 0)
+    assert "Kafka did not answer" in status["notes"][0]
+
+
+@pytest.mark.parametrize("keep", ["18m", "1y6m"])
+def test_months_are_not_taken_for_minutes(topic, caravan, keep):
+    topic.send({"n": 1}, timestamp=days_ago(100))
+    assert "minutes or months" in topic.refusal("--min-keep", keep, code=2)
+    topic.archive()
+    refusal = caravan("expire", topic.place, "--keep", keep, "--apply", code=2)
+    assert "minutes or months" in refusal.stderr
+    assert caravan.json("expire", topic.place, "--keep", keep + "o")["rows"] == 0
+    assert caravan.json("expire", topic.place, "--keep", "18min")["rows"] == 1
+
+
+def sealed_commit(topic):
+    topic.send({"n": 5}, {"n": 7})
+    topic.archive("--seal")
+    return max((topic.place.folder / "_delta_log").glob("*.json"))
+
+
+def test_verify_finds_wrong_statistics_and_a_wrong_day_in_the_log(topic, caravan):
+    path = sealed_commit(topic)
+    text = path.read_text()
+    path.write_text(text.replace('\\"n\\":7', '\\"n\\":6'))
+    assert 'wrong statistics for column "n"' in problems(caravan, topic.place)
+    path.write_text(text.replace('"_day":"2026', '"_day":"2006'))
+    assert "on 2006-01-01" in problems(caravan, topic.place)
+    assert "damaged" in caravan("expire", topic.place, "--keep", "15y", "--apply", code=1).stderr
+    assert topic.shelf.closed()
+
+
+def test_verify_reads_a_sealed_file_whose_commit_is_yet_to_come(topic, caravan):
+    sealed_commit(topic).unlink()
+    caravan("verify", topic.place)
+    (path,) = (topic.place.folder / "closed").rglob("*.parquet")
+    path.write_bytes(path.read_bytes()[:100])
+    assert "delete it, and it is sealed again" in problems(caravan, topic.place)
+    path.unlink()
+    assert topic.archive("--seal")["sealed"]["rows"] == 2
+    caravan("verify", topic.place)
+
+
+def test_status_finds_a_sealing_that_never_ends(topic, caravan):
+    sealed_commit(topic).unlink()
+    caravan("status", topic.place)
+    path = max((topic.place.folder / "_delta_log").glob("*.json"))
+    path.write_text(re.sub(r'"planned":"\d+"', f'"planned":"{days_ago(1)}"', path.read_text()))
+    assert "has not ended" in caravan("status", topic.place, code=3).stdout
+
+
+def test_sort_columns_are_found_whatever_their_case_and_a_missing_one_is_named(topic, caravan):
+    topic.send({"user_id": 2}, {"user_id": 1})
+    process = topic.start("--sort-by", "typo,User_id", "--seal-every", "1s")
+    topic.wait_for_log(process, 'not sorted by "typo"')
+    topic.stop(process)
+    assert topic.shelf.read(topic.shelf.closed()[0])["user_id"].to_pylist() == [1, 2]
+    assert 'not sorted by "typo"' in caravan("status", topic.place).stdout
+
+
+@pytest.mark.parametrize("order", [[], ["--sort-by", "n"]], ids=["unsorted", "sorted"])
+def test_narrow_rows_are_sealed_within_the_memory_after_the_schema_has_grown(topic, order):
+    for _ in range(2):
+        topic.send(*({"n": n * 7919 % 100_003} for n in range(75_000)))
+    topic.archive()
+    topic.send({f"f{i}": i for i in range(290)}, timestamp=JAN_1 + DAY)
+    topic.archive("--schema", declared(topic, {f"f{i}": "bigint" for i in range(290)}))
+    assert time_caravan(*topic.command("--until-caught-up", "--seal", *order)).peak_mib < 512
+    assert topic.caravan.json("status", topic.place)["closed"]["rows"] == 150_001
+
+
+def declared(topic, types):
+    path = topic.caravan.folder / "schema.json"
+    path.write_text(json.dumps(types))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("interval", "is_kept"),
+    [("0 days 0 hours", False), ("interval 0 days 1 hour", True), ("0 fortnights", True)],
+)
+def test_the_retention_of_replaced_files_is_read_whole(topic, interval, is_kept):
+    sealed_commit(topic)
+    (metadata,) = topic.shelf.actions("metaData")[-1:]
+    metadata["configuration"]["delta.deletedFileRetentionDuration"] = interval
+    commit(topic.place.folder, {"metaData": metadata})
+    topic.archive()
+    assert any((topic.place.folder / "fresh").glob("*")) == is_kept

@@ -221,3 +221,24 @@ def test_a_backfill_over_many_days_makes_one_file_for_each(make_topic):
     rows = sorted(topic.shelf.rows(), key=lambda row: row["n"])
     assert [{name: row[name] for name in ("n", "t", "pad")} for row in rows] == messages
     assert len({(row["t"], row["_day"]) for row in rows}) == days
+
+
+def test_a_log_that_lost_its_end_is_refused_also_once_it_has_grown_again(topic, broker):
+    topic.send(*numbered(0, 5))
+    topic.archive()
+    broker.lose_messages(topic.name)
+    assert "was truncated: it ends at offset 0, and the archive at 5" in topic.refusal()
+    topic.producer = broker.producer()
+    topic.send(*numbered(5, 15))
+    assert "truncated" in topic.refusal()
+    assert numbers(topic) == list(range(5))
+
+
+def test_max_rate_holds_reading_back_and_a_stop_keeps_what_was_read(topic):
+    topic.send(*({"n": n, "text": "x" * 1000} for n in range(20_000)))
+    process = topic.start("--max-rate", "250k")
+    topic.wait_for_rows(1)
+    rows = topic.stop(process)["rows"]
+    assert rows < 20_000
+    assert topic.archive()["rows"] == 20_000 - rows
+    assert numbers(topic) == list(range(20_000))

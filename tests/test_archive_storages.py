@@ -6,10 +6,11 @@ import random
 import time
 
 from archive_fixtures import broker, make_topic, topic  # noqa: F401
-from storage_fixtures import any_place, remote_place  # noqa: F401
+from archive_readers import clickhouse
+from storage_fixtures import any_place, remote_place, shared_minio  # noqa: F401
 from test_storage_faults import secure, secure_cluster  # noqa: F401
 
-from harness.postgres import wait_until
+from harness.postgres import HOST, wait_until
 
 
 def test_archives_resumes_and_seals(make_topic, any_place):
@@ -91,3 +92,22 @@ def test_outlives_its_kerberos_ticket(topic, secure, caravan):
     wait_until(lambda: sorted(archived()) == ["0", "1"])
     topic.stop(process)
     assert realm.logins("archiver") >= 2
+
+
+def test_clickhouse_reads_it_there_by_the_printed_table(make_topic, remote_place, caravan):
+    topic = make_topic(1, remote_place)
+    topic.send({"n": 1})
+    topic.archive("--seal")
+    topic.send({"n": 2, "new": "x"})
+    topic.archive("--seal")
+    ddl = caravan(*topic.command("--print-ddl", "clickhouse")).stdout
+    if remote_place.kind == "s3":
+        server = shared_minio()
+        assert "ENGINE = S3('s3://" in ddl
+        ddl = ddl.replace("s3://", f"http://{HOST}:{server.port}/")
+        ddl = ddl.replace("'Parquet'", f"'{server.key}', '{server.secret}', 'Parquet'")
+    else:
+        assert f"ENGINE = HDFS('hdfs://{HOST}:8020/" in ddl
+        ddl = ddl.replace(f"{HOST}:8020", remote_place.cluster.rpc_address)
+    rows = clickhouse(ddl, f"SELECT n, new FROM {topic.name} ORDER BY n")
+    assert rows == [(1, None), (2, "x")]

@@ -188,9 +188,15 @@ Receipt Archive::Deliver(Delivery& delivery) {
   const auto has_landed = [&](const State& state) {
     if (!delivery.tried || *delivery.tried > state.version) return false;
     const auto commit = log_->Read(*delivery.tried);
-    // One with no successor took a number that a clean-up had freed.
-    return commit && commit->id == delivery.id &&
-           (*delivery.tried == state.version || log_->Read(*delivery.tried + 1));
+    if (!commit || commit->id != delivery.id) return false;
+    // One that is not in the table's history took a number that a clean-up had freed.
+    const Positions positions = ReadPositions(state);
+    const auto is_covered = [&](const Advance& advance) {
+      return positions.contains(advance.partition) &&
+             positions.at(advance.partition).next >= advance.to;
+    };
+    return (*delivery.tried == state.version || log_->Read(*delivery.tried + 1)) &&
+           std::ranges::all_of(delivery.advances, is_covered);
   };
   Receipt receipt;
   Update([&](const State& state) -> std::optional<Commit> {

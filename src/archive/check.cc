@@ -4,10 +4,10 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
+#include <parquet/metadata.h>
 
 #include <algorithm>
 #include <ranges>
-#include <set>
 
 #include "archive/archive.h"
 #include "archive/data_file.h"
@@ -16,6 +16,8 @@
 #include "archive/plans.h"
 #include "core/pump.h"
 #include "delta/log.h"
+#include "delta/schema.h"
+#include "delta/statistics.h"
 
 namespace caravan::archive {
 namespace {
@@ -46,8 +48,12 @@ bool HaveSameContents(const State& a, const State& b) {
              return std::tie(txn.first, txn.second.version);
            });
   };
-  return std::ranges::equal(a.files | std::views::keys, b.files | std::views::keys) &&
-         std::ranges::equal(versions(a), versions(b));
+  const auto files = [](const State& state) {
+    return state.files | std::views::values | std::views::transform([](const delta::Add& file) {
+             return std::tie(file.path, file.size, file.partition_values, file.stats, file.tags);
+           });
+  };
+  return std::ranges::equal(files(a), files(b)) && std::ranges::equal(versions(a), versions(b));
 }
 
 /// Each commit that is still there starts where the one before ended, and each checkpoint agrees.
@@ -118,33 +124,62 @@ void CheckAccounts(const State& state, Checked& checked) {
   }
 }
 
-void CheckFile(storage::Folder& folder, const delta::Add& entry, const Positions& positions) {
+/// Readers skip a file by the bounds in the log.
+void CheckBounds(const DataFile& file, const delta::Add& entry, const arrow::Schema& schema) {
+  const auto logged = delta::DecodeBounds(entry.stats);
+  arrow::FieldVector fields(file.footer().num_columns());
+  std::vector<int> places;
+  for (const auto& field : schema.fields()) {
+    const int place = logged.contains(field->name()) ? file.Find(field->name()) : -1;
+    if (place >= 0) fields[places.emplace_back(place)] = field;
+  }
+  delta::Statistics statistics(fields, places);
+  for (const int group : file.all_groups()) statistics.Add(*file.footer().RowGroup(group));
+  auto found = delta::DecodeBounds(statistics.Encode());
+  for (const auto& [column, bounds] : logged) {
+    if (bounds.min == found[column].min && bounds.max == found[column].max) continue;
+    throw Damage(fmt::format("the log has wrong statistics for column {} of {}", Excerpt(column),
+                             file.label()));
+  }
+}
+
+/// Of the file's messages, each of which some commit must cover.
+Tally CountMessages(const DataFile& file, const Positions& positions) {
   static const auto kSchema =
       arrow::schema({{kPartitionColumn, arrow::int32()}, {kOffsetColumn, arrow::int64()}});
-  const auto file = DataFile::OpenWhole(folder, entry);
   Tally tally;
-  file->Read(
-      file->all_groups(), kSchema, 1 << 16, [&](const std::shared_ptr<arrow::RecordBatch>& rows) {
-        tally += Tally::Of(*rows);
-        const auto partitions = std::static_pointer_cast<arrow::Int32Array>(rows->column(0));
-        const auto offsets = std::static_pointer_cast<arrow::Int64Array>(rows->column(1));
-        for (int64_t row = 0; row < rows->num_rows(); ++row) {
-          const auto position = positions.find(partitions->Value(row));
-          const int64_t offset = offsets->Value(row);
-          if (position != positions.end() && offset >= position->second.first &&
-              offset < position->second.next)
-            continue;
-          throw Damage(fmt::format("{} has offset {} of partition {}, which no commit covers",
-                                   file->label(), offset, partitions->Value(row)));
-        }
-      });
-  if (tally != Facts::Of(entry).value().tally)
+  file.Read(file.all_groups(), kSchema, 1 << 16,
+            [&](const std::shared_ptr<arrow::RecordBatch>& rows) {
+              tally += Tally::Of(*rows);
+              const auto partitions = std::static_pointer_cast<arrow::Int32Array>(rows->column(0));
+              const auto offsets = std::static_pointer_cast<arrow::Int64Array>(rows->column(1));
+              for (int64_t row = 0; row < rows->num_rows(); ++row) {
+                const auto position = positions.find(partitions->Value(row));
+                const int64_t offset = offsets->Value(row);
+                if (position != positions.end() && offset >= position->second.first &&
+                    offset < position->second.next)
+                  continue;
+                throw Damage(fmt::format("{} has offset {} of partition {}, which no commit covers",
+                                         file.label(), offset, partitions->Value(row)));
+              }
+            });
+  return tally;
+}
+
+void CheckFile(storage::Folder& folder, const delta::Add& entry, const arrow::Schema& schema,
+               const Positions& positions) {
+  const Facts facts = Facts::Of(entry).value();
+  const auto file = DataFile::OpenWhole(folder, entry);
+  if (CountMessages(*file, positions) != facts.tally)
     throw Damage(file->label() + " does not hold the messages that the log says");
+  RequireDay(entry.path, facts.day);
+  CheckBounds(*file, entry, schema);
 }
 
 /// Returns what is wrong, by path.
 std::map<std::string, std::string> CheckFiles(storage::Folder& folder, const State& state,
                                               const Checked& checked, Job& job) {
+  const arrow::Schema schema(delta::DecodeSchema(state.metadata.schema));
   std::vector<const delta::Add*> files;
   for (const delta::Add& file : state.files | std::views::values) {
     if (Facts::Of(file)) files.push_back(&file);
@@ -154,7 +189,7 @@ std::map<std::string, std::string> CheckFiles(storage::Folder& folder, const Sta
   std::map<std::string, std::string> faults;
   RunSideBySide(files.size(), job, [&](size_t i) {
     try {
-      CheckFile(folder, *files[i], checked.positions);
+      CheckFile(folder, *files[i], schema, checked.positions);
     } catch (const Damage& damage) {
       const std::scoped_lock lock(mutex);
       faults[files[i]->path] = damage.what();
@@ -164,16 +199,31 @@ std::map<std::string, std::string> CheckFiles(storage::Folder& folder, const Sta
   return faults;
 }
 
+/// A sealer has published it, and has yet to commit it.
+void CheckOutput(storage::Folder& folder, const Plan& plan, int64_t bytes, const State& state,
+                 Problems& problems) {
+  try {
+    const auto file = DataFile::OpenWhole(folder, {.path = plan.output, .size = bytes});
+    if (CountMessages(*file, ReadPositions(state)) != plan.whole.tally)
+      throw Damage(file->label() + " does not hold the messages of the files that it replaces");
+  } catch (const Damage& damage) {
+    problems.push_back(fmt::format("{}; delete it, and it is sealed again", damage.what()));
+  }
+}
+
 /// What a reader of the glob would meet besides the table's files.
 void CheckStrangers(storage::Folder& folder, delta::Log& log, Problems& problems) {
   const auto listed = folder.List(kClosedFolder, "");
   log.Refresh();
-  std::set<std::string> outputs;
-  for (const Plan& plan : PendingPlans(log.state())) outputs.insert(plan.output);
+  std::map<std::string, Plan> plans;
+  for (const Plan& plan : PendingPlans(log.state())) plans[plan.output] = plan;
   for (const auto& [path, bytes] : listed) {
-    if (!path.ends_with(".parquet") || log.state().files.contains(path) || outputs.contains(path) ||
-        !folder.Size(path))
+    if (!path.ends_with(".parquet") || log.state().files.contains(path) || !folder.Size(path))
       continue;
+    if (plans.contains(path)) {
+      CheckOutput(folder, plans[path], bytes, log.state(), problems);
+      continue;
+    }
     const auto name = ParseClosedPath(path);
     const bool has_expired = name && HasExpired(name->day, log.state());
     problems.push_back(delta::Locate(folder, path) +

@@ -27,6 +27,7 @@ delta::Commit Choose(const State& state, Time promised_since, Expiry& expiry) {
   for (const auto& [path, file] : state.files) {
     const auto facts = Facts::Of(file);
     if (!facts || facts->day >= expiry.keep_from) continue;
+    RequireDay(path, facts->day);
     if (std::max(facts->newest, newest[facts->output]) >= promised_since) {
       expiry.held_rows += facts->tally.rows;
       continue;
@@ -64,7 +65,7 @@ void DeleteFiles(Archive& archive, Job& job) {
       const auto removal = state.removed.find(file.name);
       if (!StampOf(file.name) || removal == state.removed.end()) return true;
       // Where a day lives on, a reader may still need the files that were replaced.
-      const auto day = ParseDay(file.name.substr(std::string_view(kFreshFolder).size(), 10));
+      const auto day = DayOf(file.name);
       return !removal->second.data_change &&
              !(day && HasExpired(*day, state) && !live_days.contains(*day));
     });

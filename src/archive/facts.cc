@@ -54,6 +54,10 @@ Tally& Tally::operator+=(const Tally& more) {
   return *this;
 }
 
+int64_t Facts::PaddedBytes(int width) const {
+  return plain_bytes + tally.rows * 8 * std::max(width - columns, 0);
+}
+
 void Facts::Include(const arrow::RecordBatch& rows) {
   tally += Tally::Of(rows);
   plain_bytes += PlainBytes(rows, rows.num_rows());

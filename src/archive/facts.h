@@ -47,6 +47,8 @@ struct Facts {
   static std::optional<Facts> Of(const delta::Add& file);
   void WriteTo(delta::Add& file) const;
 
+  /// Its values in memory, with NULLs up to so many columns.
+  [[nodiscard]] int64_t PaddedBytes(int width) const;
   /// Counts these rows in.
   void Include(const arrow::RecordBatch& rows);
 };

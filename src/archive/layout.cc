@@ -60,4 +60,16 @@ std::optional<ClosedName> ParseClosedPath(const std::string& path) {
   return ClosedName{*day, static_cast<int>(NumberAt(path, bar - 4))};
 }
 
+std::optional<Day> DayOf(const std::string& path) {
+  if (const auto closed = ParseClosedPath(path)) return closed->day;
+  if (!StampOf(path)) return std::nullopt;
+  return ParseDay(std::string_view(path).substr(std::string_view(kFreshFolder).size(), 10));
+}
+
+void RequireDay(const std::string& path, Day day) {
+  if (DayOf(path) == day) return;
+  throw delta::Damage(
+      fmt::format("the log is damaged: it puts {} on {}", Excerpt(path), FormatDay(day)));
+}
+
 }  // namespace caravan::archive

@@ -33,4 +33,9 @@ struct ClosedName {
 /// nullopt unless ClosedPath() made it.
 std::optional<ClosedName> ParseClosedPath(const std::string& path);
 
+/// The day in a name that FreshPath() or ClosedPath() made.
+std::optional<Day> DayOf(const std::string& path);
+/// Throws delta::Damage unless the file's name agrees with the day that the log gives it.
+void RequireDay(const std::string& path, Day day);
+
 }  // namespace caravan::archive

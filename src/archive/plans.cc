@@ -29,12 +29,12 @@ Plan PlanOf(std::span<const Candidate> inputs, std::string output) {
 }
 
 /// How many of the first files fill a sealed one; 0 if all of them do not.
-size_t CountEnough(std::span<const Candidate> files, int64_t seal_bytes) {
+size_t CountEnough(std::span<const Candidate> files, int64_t seal_bytes, int columns) {
   int64_t bytes = 0;
   int64_t plain_bytes = 0;
   for (size_t count = 1; count <= files.size(); ++count) {
     bytes += files[count - 1].file->size;
-    plain_bytes += files[count - 1].facts.plain_bytes;
+    plain_bytes += files[count - 1].facts.PaddedBytes(columns);
     if (bytes >= seal_bytes || plain_bytes >= kMostPlainBytes || count == kMostInputs) return count;
   }
   return 0;
@@ -48,11 +48,15 @@ void Plan::Add(const delta::Add& input, const Facts& facts) {
   inputs.push_back(input);
   bytes += input.size;
   whole.tally += facts.tally;
-  whole.plain_bytes += facts.plain_bytes;
   whole.waiting_since = std::min(whole.waiting_since, facts.waiting_since);
   whole.newest = std::max(whole.newest, facts.newest);
   whole.merges = std::max(whole.merges, facts.merges);
-  whole.columns = inputs.size() == 1 ? facts.columns : std::min(whole.columns, facts.columns);
+}
+
+int64_t Plan::PaddedBytes(int width) const {
+  int64_t sum = 0;
+  for (const delta::Add& input : inputs) sum += Facts::Of(input).value().PaddedBytes(width);
+  return sum;
 }
 
 bool Plan::IsPending(const delta::State& state) const {
@@ -99,7 +103,7 @@ std::vector<Plan> DuePlans(const delta::State& state, int64_t seal_bytes, Time d
                              [](const Candidate& file) { return file.facts.waiting_since; });
     std::span<const Candidate> left = files;
     while (!left.empty()) {
-      size_t count = CountEnough(left, seal_bytes);
+      size_t count = CountEnough(left, seal_bytes, columns);
       if (count == 0 && left.front().facts.waiting_since <= deadline) count = left.size();
       if (count == 0) break;
       plans.push_back(PlanOf(left.first(count), ClosedPath(day, columns)));

@@ -14,10 +14,12 @@ namespace caravan::archive {
 struct Plan {
   std::string output;
   std::vector<delta::Add> inputs;
-  Facts whole;  // Of the inputs together.
+  Facts whole;  // The day, tally and times of the inputs together.
   int64_t bytes = 0;
 
   void Add(const delta::Add& input, const Facts& facts);
+  /// As Facts::PaddedBytes().
+  [[nodiscard]] int64_t PaddedBytes(int width) const;
   /// Whether the log still has it.
   [[nodiscard]] bool IsPending(const delta::State& state) const;
 };

@@ -88,7 +88,7 @@ Settings Adopt(Settings stored, const Settings& wanted, const std::string& label
 std::string FormatKeep(std::chrono::microseconds keep) {
   const int64_t seconds = std::chrono::ceil<std::chrono::seconds>(keep).count();
   for (const auto& [unit, length] :
-       {std::pair('y', 366 * 86400), {'d', 86400}, {'h', 3600}, {'m', 60}}) {
+       {std::pair<const char*, int>("y", 366 * 86400), {"d", 86400}, {"h", 3600}, {"min", 60}}) {
     if (seconds > 0 && seconds % length == 0) return fmt::format("{}{}", seconds / length, unit);
   }
   return fmt::format("{}s", seconds);

@@ -11,6 +11,7 @@
 #include "archive/file_writer.h"
 #include "archive/layout.h"
 #include "archive/sorted_runs.h"
+#include "core/names.h"
 #include "core/pump.h"
 #include "delta/log.h"
 
@@ -24,6 +25,14 @@ constexpr int64_t kLeastGroupBytes = 48 << 10;
 /// What an array costs in memory besides its values.
 constexpr int64_t kArrayBytes = 512;
 
+/// -1 if there is none. An archive's names differ by more than case.
+int FindColumn(const arrow::Schema& schema, const std::string& name) {
+  for (int place = 0; place < schema.num_fields(); ++place) {
+    if (ToLower(schema.field(place)->name()) == ToLower(name)) return place;
+  }
+  return -1;
+}
+
 Design DesignFor(const Archive& archive, const Plan& plan) {
   Design design{archive.schema()};
   const auto closed = ParseClosedPath(plan.output);
@@ -32,7 +41,7 @@ Design DesignFor(const Archive& archive, const Plan& plan) {
   fields.resize(std::min<size_t>(fields.size(), closed->columns));
   design.schema = arrow::schema(std::move(fields));
   for (const std::string& name : archive.settings().sort_by) {
-    const int place = design.schema->GetFieldIndex(name);
+    const int place = FindColumn(*design.schema, name);
     if (place >= 0 && std::ranges::count(design.sort_by, place) == 0)
       design.sort_by.push_back(place);
   }
@@ -44,11 +53,14 @@ Design DesignFor(const Archive& archive, const Plan& plan) {
   return design;
 }
 
+using RunHandler = std::function<void(arrow::RecordBatchVector)>;
+
 /// A plan's rows, in runs that threads can read side by side.
 class Inputs {
  public:
   struct Part {
     std::shared_ptr<const DataFile> file;
+    int64_t row_bytes = 0;
     std::vector<int> groups;
   };
   using Run = std::vector<Part>;
@@ -62,7 +74,7 @@ class Inputs {
     const std::scoped_lock lock(mutex_);
     Run run;
     for (int64_t bytes = 0; bytes < run_bytes_ && HasMore(); ++group_) {
-      if (run.empty() || run.back().file != file_) run.push_back({file_});
+      if (run.empty() || run.back().file != file_) run.push_back({file_, row_bytes_});
       run.back().groups.push_back(group_);
       bytes += file_->footer().RowGroup(group_)->num_rows() * row_bytes_ +
                schema_->num_fields() * kArrayBytes;
@@ -70,13 +82,23 @@ class Inputs {
     return run;
   }
 
-  [[nodiscard]] arrow::RecordBatchVector Read(const Run& run) const {
+  /// In one call, unless the NULLs of newer columns make a row group larger than a run.
+  void Read(const Run& run, const RunHandler& handle) const {
     arrow::RecordBatchVector batches;
-    for (const auto& [file, groups] : run) {
-      for (const int group : groups)
-        file->Read({group}, schema_, INT32_MAX, [&](const auto& rows) { batches.push_back(rows); });
+    int64_t bytes = 0;
+    for (const Part& part : run) {
+      const auto gather = [&](const std::shared_ptr<arrow::RecordBatch>& rows) {
+        if (bytes >= run_bytes_) {
+          handle(std::exchange(batches, {}));
+          bytes = 0;
+        }
+        batches.push_back(rows);
+        bytes += rows->num_rows() * part.row_bytes;
+      };
+      for (const int group : part.groups)
+        part.file->Read({group}, schema_, run_bytes_ / 2 / part.row_bytes + 1, gather);
     }
-    return batches;
+    if (!batches.empty()) handle(std::move(batches));
   }
 
  private:
@@ -92,8 +114,7 @@ class Inputs {
       if (std::ranges::count_if(schema_->fields(), has) != file_->footer().num_columns()) {
         throw Error(fmt::format("{} has a column that the archive's schema lacks", file_->label()));
       }
-      row_bytes_ = facts.plain_bytes / facts.tally.rows + 1 +
-                   int64_t{8} * (schema_->num_fields() - facts.columns);
+      row_bytes_ = facts.PaddedBytes(schema_->num_fields()) / facts.tally.rows + 1;
     }
     return true;
   }
@@ -109,7 +130,7 @@ class Inputs {
   int64_t row_bytes_ = 0;
 };
 
-using Task = std::function<arrow::RecordBatchVector()>;
+using Task = std::function<void(const RunHandler&)>;
 
 /// Encodes side by side the rows of the tasks that `next` gives until it gives none, in order.
 void WriteInOrder(const std::function<Task()>& next, FileWriter& writer, int64_t group_bytes,
@@ -120,8 +141,11 @@ void WriteInOrder(const std::function<Task()>& next, FileWriter& writer, int64_t
       tasks.push_back(task);
     if (tasks.empty()) return;
     std::vector<std::vector<FileWriter::RowGroup>> encoded(tasks.size());
-    RunSideBySide(tasks.size(), job,
-                  [&](size_t i) { encoded[i] = writer.Encode(tasks[i](), group_bytes); });
+    RunSideBySide(tasks.size(), job, [&](size_t i) {
+      tasks[i]([&](const arrow::RecordBatchVector& rows) {
+        std::ranges::move(writer.Encode(rows, group_bytes), std::back_inserter(encoded[i]));
+      });
+    });
     for (const auto& groups : encoded) {
       for (const auto& group : groups) writer.Add(group);
     }
@@ -132,7 +156,7 @@ void WriteAsTheyCame(Inputs& inputs, FileWriter& writer, int64_t group_bytes, Jo
   const auto next = [&]() -> Task {
     Inputs::Run run = inputs.Next();
     if (run.empty()) return nullptr;
-    return [&inputs, run = std::move(run)] { return inputs.Read(run); };
+    return [&inputs, run = std::move(run)](const RunHandler& handle) { inputs.Read(run, handle); };
   };
   WriteInOrder(next, writer, group_bytes, job);
 }
@@ -143,14 +167,14 @@ void WriteSorted(Inputs& inputs, const Design& design, const Plan& plan, FileWri
   for (const char* name : {kPartitionColumn, kOffsetColumn})
     columns.push_back(design.schema->GetFieldIndex(name));
   const Order order(std::move(columns));
-  const int64_t plain_bytes = plan.whole.plain_bytes;
+  const int64_t plain_bytes = plan.PaddedBytes(design.schema->num_fields());
   const int64_t group_bytes =
       plain_bytes / std::clamp<int64_t>(plan.bytes / kLeastGroupBytes, 1, kSortedGroups) + 1;
 
   if (shares.Holds(plan, design.schema->num_fields())) {
     arrow::RecordBatchVector rows;
     for (auto run = inputs.Next(); !run.empty(); run = inputs.Next()) {
-      std::ranges::move(inputs.Read(run), std::back_inserter(rows));
+      inputs.Read(run, [&](auto some) { std::ranges::move(some, std::back_inserter(rows)); });
     }
     const auto sorted = order.Sort(std::move(rows));
     for (const auto& group : writer.Encode({sorted}, group_bytes)) writer.Add(group);
@@ -160,13 +184,13 @@ void WriteSorted(Inputs& inputs, const Design& design, const Plan& plan, FileWri
   RunSideBySide(job.limits().jobs, job, [&](size_t /*thread*/) {
     for (auto run = inputs.Next(); !run.empty(); run = inputs.Next()) {
       job.ThrowIfCancelled();
-      runs.Add(inputs.Read(run));
+      inputs.Read(run, [&](auto rows) { runs.Add(std::move(rows)); });
     }
   });
   const std::vector<KeyRange> ranges = runs.Ranges();
   const auto next = [&, range = ranges.begin()]() mutable -> Task {
     if (range == ranges.end()) return nullptr;
-    return [&runs, &keys = *range++] { return arrow::RecordBatchVector{runs.Read(keys)}; };
+    return [&runs, &keys = *range++](const RunHandler& handle) { handle({runs.Read(keys)}); };
   };
   WriteInOrder(next, writer, group_bytes, job);
 }
@@ -223,11 +247,21 @@ Shares Shares::Of(const Limits& limits) {
 
 bool Shares::Holds(const Plan& plan, int columns) const {
   constexpr int64_t kKeyBytes = 64;
-  const int64_t row_bytes = kKeyBytes + int64_t{8} * std::max(columns - plan.whole.columns, 0);
-  const int64_t bytes = plan.whole.plain_bytes + plan.whole.tally.rows * row_bytes +
+  const int64_t bytes = plan.PaddedBytes(columns) + plan.whole.tally.rows * kKeyBytes +
                         std::ssize(plan.inputs) * columns * kArrayBytes;
   // The rest is for one column's copy, and for the encoded rows.
   return bytes <= thread_bytes * 2 / 5;
+}
+
+std::vector<std::string> DescribeUnsorted(const Archive& archive) {
+  std::vector<std::string> lines;
+  const auto schema = archive.schema();
+  for (const std::string& column : archive.settings().sort_by) {
+    if (FindColumn(*schema, column) >= 0) continue;
+    lines.push_back(fmt::format("the files are not sorted by {}, since there is no such column",
+                                Excerpt(column)));
+  }
+  return lines;
 }
 
 delta::Add Rewrite(const Archive& archive, const Plan& plan, const Shares& shares, Job& job) {

@@ -17,6 +17,9 @@ struct Shares {
   [[nodiscard]] bool Holds(const Plan& plan, int columns) const;
 };
 
+/// A line for each column of --sort-by that the archive does not have.
+std::vector<std::string> DescribeUnsorted(const Archive& archive);
+
 /// Makes the plan's output appear, unless another process has, and returns the entry for the file
 /// that is there. Throws, having published nothing, unless it holds just the rows of the inputs.
 delta::Add Rewrite(const Archive& archive, const Plan& plan, const Shares& shares, Job& job);

@@ -71,6 +71,9 @@ Sealed Sealer::Tend(Job& job) {
   const auto plans = MakePlans(Now() - options_.every, Now() - std::min(options_.every, kPatience));
   SweepIfDue(job);
   Finish(plans, sealed, job);
+  if (sealed.files > 0) {
+    for (const std::string& line : DescribeUnsorted(archive_)) job.Log(line);
+  }
   return sealed;
 }
 
@@ -95,12 +98,8 @@ Sealed Sealer::SealAll(Job& job) {
     if (plans.empty()) break;
     Finish(plans, sealed, job);
   }
-  const auto schema = archive_.schema();
-  for (const std::string& column : archive_.settings().sort_by) {
-    if (sealed.files > 0 && schema->GetFieldIndex(column) < 0) {
-      job.Note(fmt::format("the files are not sorted by {}, since there is no such column",
-                           Excerpt(column)));
-    }
+  if (sealed.files > 0) {
+    for (const std::string& line : DescribeUnsorted(archive_)) job.Note(line);
   }
   SweepIfDue(job);
   return sealed;
@@ -131,9 +130,9 @@ std::vector<Plan> Sealer::MakePlans(Time deadline, Time stale) {
 
 void Sealer::Finish(const std::vector<Plan>& plans, Sealed& sealed, Job& job) {
   const Shares shares = Shares::Of(job.limits());
-  // One damaged file must not hold up the other plans.
+  // A plan that fails must not hold up the others.
   std::mutex mutex;
-  std::exception_ptr damage;
+  std::exception_ptr failure;
   const auto carry_out = [&](const Plan& plan, int jobs) -> std::optional<delta::Add> {
     const auto is_pending = [&] {
       bool pending = false;
@@ -143,11 +142,13 @@ void Sealer::Finish(const std::vector<Plan>& plans, Sealed& sealed, Job& job) {
     try {
       Job part(job, {.jobs = jobs, .memory = job.limits().memory});
       if (is_pending()) return Rewrite(archive_, plan, shares, part);
-    } catch (const delta::Damage&) {
-      // Its inputs may just be gone, because another process has finished it.
+    } catch (const Error&) {
+      job.ThrowIfCancelled();
+      // Its inputs may just be gone, because another process has finished it. In an outage of the
+      // storage this throws.
       archive_.Refresh();
       const std::scoped_lock lock(mutex);
-      if (is_pending()) damage = std::current_exception();
+      if (is_pending()) failure = std::current_exception();
     }
     return std::nullopt;
   };
@@ -166,7 +167,7 @@ void Sealer::Finish(const std::vector<Plan>& plans, Sealed& sealed, Job& job) {
     Replace(archive_, some, outputs, sealed);
     left = left.subspan(some.size());
   }
-  if (damage) std::rethrow_exception(damage);
+  if (failure) std::rethrow_exception(failure);
 }
 
 void Sealer::SweepIfDue(Job& job) {

@@ -6,11 +6,15 @@
 
 #include "archive/facts.h"
 #include "archive/layout.h"
+#include "archive/plans.h"
+#include "archive/rewrite.h"
 #include "delta/state.h"
 #include "kafka/cluster.h"
 
 namespace caravan::archive {
 namespace {
+
+constexpr auto kLongestSealing = std::chrono::hours(6);
 
 /// `created` stands in for the progress of partitions that the archive does not have yet.
 void AskKafka(const kafka::Access& access, Time created, Status& status, Job& job) {
@@ -63,7 +67,14 @@ Status ReadStatus(const Archive& archive, const std::string& source,
       const auto [first, last] = status.days.value_or(std::pair(facts->day, facts->day));
       status.days = {std::min(first, facts->day), std::max(last, facts->day)};
     }
+    for (const Plan& plan : PendingPlans(state)) {
+      if (Now() - plan.whole.planned < kLongestSealing) continue;
+      status.problems.push_back(
+          fmt::format("the sealing of {} began at {} and has not ended; see the archiver's log",
+                      FormatDay(plan.whole.day), FormatTime(plan.whole.planned)));
+    }
   });
+  for (const std::string& line : DescribeUnsorted(archive)) job.Note(line);
   try {
     AskKafka(kafka::Access::Read(source.empty() ? status.settings.source : source, kafka_config),
              created, status, job);

@@ -10,6 +10,7 @@
 #include "cli/common_options.h"
 #include "cli/running_job.h"
 #include "cli/values.h"
+#include "core/retention.h"
 
 namespace caravan::cli {
 namespace {
@@ -211,7 +212,8 @@ void AddFileOptions(CLI::App& command, Arguments& arguments) {
   command.add_flag("--seal", request.seal_all, "Seal everything before ending")
       ->needs("--until-caught-up");
   AddNames(command, "--sort-by", request.sort_by, "The order of the rows in sealed files");
-  add_time("--min-keep", request.min_keep, "Make `expire` refuse to keep less, such as 3y");
+  AddParsed(command, "--min-keep", "TIME", "Make `expire` refuse to keep less, such as 3y",
+            [&request](const std::string& text) { request.min_keep = ParseRetention(text); });
   command
       .add_option("--print-ddl", arguments.ddl,
                   "Print the table by which clickhouse reads the archive")

@@ -7,6 +7,7 @@
 #include "cli/running_job.h"
 #include "cli/store_reports.h"
 #include "cli/values.h"
+#include "core/retention.h"
 #include "pg/url.h"
 #include "store/compaction.h"
 #include "store/history.h"
@@ -107,7 +108,7 @@ void AddExpire(CLI::App& app, Console& console) {
   auto& what = *command.add_option_group("What to give up")->require_option(1, 0);
   AddParsed(what, "--keep", "TIME", "Keep every moment of this long, such as 30d",
             [arguments](const std::string& text) {
-              arguments->keep = ParseDuration(text);
+              arguments->keep = ParseRetention(text);
               arguments->expiry.keep_since = Now() - *arguments->keep;
             });
   AddList(what, "--forget", options.forget, "TARGET", "Keep nothing more for this target");

@@ -28,10 +28,10 @@ int64_t ParseSize(const std::string& text) {
 
 std::chrono::microseconds ParseDuration(const std::string& text) {
   constexpr double kDay = 86400;
-  // A year is never shorter than one of the calendar.
-  const std::map<std::string, double> seconds_in = {{"ms", 1e-3},     {"s", 1},    {"m", 60},
-                                                    {"h", 3600},      {"d", kDay}, {"w", 7 * kDay},
-                                                    {"y", 366 * kDay}};
+  // A month or a year is never shorter than one of the calendar.
+  const std::map<std::string, double> seconds_in = {
+      {"ms", 1e-3}, {"s", 1},        {"m", 60},         {"min", 60},      {"h", 3600},
+      {"d", kDay},  {"w", 7 * kDay}, {"mo", 31 * kDay}, {"y", 366 * kDay}};
   double seconds = text.empty() ? -1 : 0;
   for (std::string_view rest = text; text != "0" && seconds >= 0 && !rest.empty();) {
     double number = -1;

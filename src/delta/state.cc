@@ -1,5 +1,6 @@
 #include "delta/state.h"
 
+#include <algorithm>
 #include <charconv>
 #include <sstream>
 
@@ -10,23 +11,28 @@ namespace {
 
 using std::chrono::seconds;
 
-/// `interval 6 hours`
-seconds ParseInterval(const std::string& text, seconds otherwise) {
+/// `interval 30 days 12 hours`. One that cannot be read keeps everything.
+seconds ParseInterval(const std::string& text, seconds if_unset) {
+  constexpr seconds kForever = std::chrono::years(200);
   static const std::map<std::string, seconds> kUnits = {{"second", seconds(1)},
                                                         {"minute", std::chrono::minutes(1)},
                                                         {"hour", std::chrono::hours(1)},
                                                         {"day", std::chrono::days(1)},
                                                         {"week", std::chrono::weeks(1)}};
+  if (text.empty()) return if_unset;
   std::istringstream words(ToLower(text));
   std::string word;
   if (ToLower(text).starts_with("interval ")) words >> word;
-  int count = -1;
-  std::string more;
-  if (!(words >> count >> word) || words >> more || count < 0 || count > 1'000'000)
-    return otherwise;
-  if (word.ends_with('s')) word.pop_back();
-  const auto unit = kUnits.find(word);
-  return unit == kUnits.end() ? otherwise : count * unit->second;
+  seconds sum(0);
+  do {
+    int count = -1;
+    if (!(words >> count >> word) || count < 0) return kForever;
+    if (word.ends_with('s')) word.pop_back();
+    const auto unit = kUnits.find(word);
+    if (unit == kUnits.end()) return kForever;
+    sum = std::min(sum + count * unit->second, kForever);
+  } while (!(words >> std::ws).eof());
+  return sum;
 }
 
 }  // namespace
