@@ -33,9 +33,10 @@ class Routes {
   /// Listens from the first call on.
   Endpoint& endpoint();
 
- private:
   /// Why the route cannot be taken; empty if it can.
   std::string Obstacle(const std::string& route, const Need& need);
+
+ private:
   /// Has the segments call, with a statement like the real one.
   std::string Probe(const std::string& route, bool loading);
 

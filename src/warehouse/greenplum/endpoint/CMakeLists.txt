@@ -1,1 +1,1 @@
-caravan_library(gpfdist PUBLIC caravan_core PRIVATE OpenSSL::SSL)
+caravan_library(gpfdist PUBLIC caravan_core caravan_http PRIVATE OpenSSL::SSL)

@@ -76,6 +76,12 @@ tcp::acceptor Listen(asio::io_context& io, const EndpointOptions& options) {
   }
 }
 
+std::shared_ptr<asio::ssl::context> LoadMutualTls(const std::filesystem::path& folder) {
+  return http::LoadTlsContext(
+      {folder / "server.crt", folder / "server.key", folder / "root.crt"},
+      "the folder needs server.crt, server.key and root.crt: PEM, with no passphrase");
+}
+
 /// Without TLS, knowing the path is all that sets a segment apart from anyone else.
 std::string RandomPath() {
   std::array<unsigned char, 16> bytes{};
@@ -89,7 +95,7 @@ class Endpoint::Server {
  public:
   explicit Server(const EndpointOptions& options)
       : greeting_timeout_(options.greeting_timeout),
-        tls_(options.tls_folder.empty() ? nullptr : LoadTlsContext(options.tls_folder)),
+        tls_(options.tls_folder.empty() ? nullptr : LoadMutualTls(options.tls_folder)),
         acceptor_(Listen(io_, options)),
         port_(acceptor_.local_endpoint().port()) {
     asio::co_spawn(io_, Accept(), asio::detached);

@@ -7,10 +7,14 @@
 #include <string>
 
 #include "core/error.h"
-#include "warehouse/greenplum/endpoint/refusal.h"
+#include "http/refusal.h"
 #include "warehouse/greenplum/endpoint/transfer.h"
 
 namespace caravan::greenplum {
+
+/// A segment shows the user just the status line, and answers a 408 by trying again.
+using http::Refusal;
+using HttpStatus = http::Status;
 
 /// Resumes something on the endpoint's thread. It is called with a session's lock held, so it only
 /// posts.
