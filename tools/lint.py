@@ -1,6 +1,7 @@
-"""Checks the format and the code of C++, Python and shell files."""
+"""Checks the format and the code of C++, Python, JavaScript and shell files."""
 
 import argparse
+import os
 import subprocess
 import sys
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from pathlib import Path
 from tools import CHECKOUT, clang_tidy
 
 Check = Callable[[list[Path]], bool]
+WEB = CHECKOUT / "src" / "service" / "web"
 
 
 def project_files(paths: list[Path]) -> list[Path]:
@@ -30,6 +32,12 @@ def tool(*command: str) -> Check:
     return check
 
 
+def check_page_types(_files: list[Path]) -> bool:
+    # Its launcher looks for it under CONDA_PREFIX, which ./run points at the build environment.
+    environment = {**os.environ, "CONDA_PREFIX": sys.prefix}
+    return subprocess.call(["tsc", "--project", WEB], cwd=CHECKOUT, env=environment) == 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./run lint", description=__doc__)
     parser.add_argument("--fix", action="store_true", help="format, and apply ruff's safe fixes")
@@ -43,6 +51,8 @@ def main() -> int:
     cpp = [path for path in files if path.suffix in (".cc", ".h")]
     python = [path for path in files if path.suffix == ".py"]
     typed = [path for path in python if not path.is_relative_to(CHECKOUT / "tests")]
+    web = [path for path in files if path.is_relative_to(WEB) or path.name == "openapi.json"]
+    web = [path for path in web if path.suffix in (".js", ".css", ".html", ".json")]
     fix = options.fix
     checks: list[tuple[str, Check, list[Path]]] = [
         ("clang-format", tool("clang-format", "--Werror", "-i" if fix else "--dry-run"), cpp),
@@ -50,6 +60,8 @@ def main() -> int:
         ("ruff check", tool("ruff", "check", "--quiet", "--fix" if fix else "--no-fix"), python),
         ("mypy", tool("mypy", "--no-error-summary"), typed),
         ("shellcheck", tool("shellcheck", "--external-sources"), list(filter(is_shell, files))),
+        ("biome", tool("biome", "check", "--error-on-warnings", *["--write"] * fix), web),
+        ("tsc", check_page_types, [path for path in web if path.suffix == ".js"]),
         ("clang-tidy", clang_tidy.check, cpp),
     ]
     failed = []

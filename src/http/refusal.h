@@ -17,7 +17,6 @@ enum class Status {
   kConflict = 409,
   kGone = 410,
   kBodyTooLarge = 413,
-  kWrongMediaType = 415,
   kHeaderTooLarge = 431,
   kFailed = 500,
   kUnavailable = 503,

@@ -4,18 +4,22 @@
 #include <string>
 
 namespace caravan::service {
+class Log;
 class Service;
-}
+}  // namespace caravan::service
 
 namespace caravan::service::api {
+
+class Listener;
+class Router;
 
 /// The service's face: the REST API, the metrics and the web page, served from threads of its own.
 /// Tokens and host names are those of the service's configuration at the time of each request.
 class Server {
  public:
   /// Listens on return. Throws Error if the address or the certificate cannot be used.
-  /// `service` must outlive it.
-  explicit Server(Service& service);
+  /// Both arguments must outlive it.
+  Server(Service& service, const Log& log);
   /// Stops listening, and waits for the requests that have reached the service.
   ~Server();
 
@@ -26,8 +30,8 @@ class Server {
   void Reload();
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  std::unique_ptr<Router> router_;
+  std::unique_ptr<Listener> listener_;
 };
 
 }  // namespace caravan::service::api
