@@ -9,6 +9,8 @@
 #include <span>
 
 #include "cli/commands.h"
+#include "cli/installation.h"
+#include "cli/manual.h"
 #include "cli/signals.h"
 #include "core/error.h"
 #include "pg/url.h"
@@ -42,6 +44,7 @@ void AllowManyFiles() {
 int RunProgram(int argc, char** argv) {
   // Arrow's usual allocator keeps some 50 MiB more resident, and is no faster here.
   setenv("ARROW_DEFAULT_MEMORY_POOL", "jemalloc", 0);
+  UseInstalledFiles();
   BlockSignals();
   AllowManyFiles();
   Console console;
@@ -63,6 +66,7 @@ int RunProgram(int argc, char** argv) {
     AddTargetCommands(app, console);
     AddStoreCommands(app, console);
     AddSegmentCommand(app);
+    AddManualCommands(app);
     app.parse(argc, argv);
     if (!app.get_subcommands().empty()) return console.exit_code();
     std::cerr << app.help();
