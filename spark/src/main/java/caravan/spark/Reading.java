@@ -1,0 +1,124 @@
+package caravan.spark;
+
+import com.fasterxml.jackson.databind.node.ObjectNode;
+import java.util.ArrayList;
+import java.util.BitSet;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.UUID;
+import java.util.concurrent.TimeUnit;
+import org.apache.spark.SparkFiles;
+import org.apache.spark.network.util.JavaUtils;
+import org.apache.spark.sql.util.CaseInsensitiveStringMap;
+
+/**
+ * One planned scan, which Spark may run any number of times, whole or in part. Decides which
+ * snapshot each task gets: an action has its own, unless Spark will join its rows to some that it
+ * kept from an earlier one. The {@link Desk}'s lock guards all of it.
+ */
+final class Reading {
+  final String id = UUID.randomUUID().toString();
+
+  private final ObjectNode request;
+  private final ObjectNode plan;
+  private final int partitions;
+  private final boolean mayMix;
+  private final long patienceNanos;
+  /** By the action, cache or shuffle that has rows of them. */
+  private final Map<String, Round> rounds = new HashMap<>();
+
+  private Round latest;
+
+  Reading(CaseInsensitiveStringMap options, ObjectNode request, ObjectNode plan) {
+    this.request = request;
+    this.plan = plan;
+    partitions = plan.get("partitions").asInt();
+    mayMix = options.getBoolean("mixSnapshots", false) || partitions == 1;
+    patienceNanos =
+        JavaUtils.timeStringAs(options.getOrDefault("snapshotTimeout", "1h"), TimeUnit.NANOSECONDS);
+  }
+
+  /** {@code caches} are those that the stage fills with rows of this scan. */
+  Round roundFor(Stage stage, List<String> caches, int partition) {
+    List<String> keepers = new ArrayList<>(caches);
+    if (stage.shuffle != null && stage.isPartial) {
+      keepers.add(stage.shuffle);
+    }
+    Round round = keepers.stream().map(rounds::get).filter(r -> r != null).findFirst().orElse(null);
+    // Outside a query, take() and toLocalIterator() run a job for each few partitions.
+    boolean goesOn = !stage.isOfQuery && stage.isPartial && !rounds.containsKey(stage.action);
+    if (round == null && goesOn && latest != null && !latest.read.get(partition)) {
+      round = latest;
+    }
+    if (round != null && round.snapshot.hasEnded() && !round.actions.contains(stage.action)) {
+      if (!mayMix) {
+        throw new CaravanException(
+            "Spark has kept some partitions of this read and wants others, but their snapshot has"
+                + " ended, so rows that have changed since could be lost or doubled",
+            "unpersist the DataFrame or load it again; mixSnapshots=true takes that risk");
+      }
+      round = null;
+    }
+    if (round == null) {
+      round = rounds.containsKey(stage.action) ? rounds.get(stage.action) : new Round();
+    }
+
+    latest = round;
+    round.read.set(partition);
+    round.actions.add(stage.action);
+    round.caches.addAll(caches);
+    round.mayGoOn |= !stage.isOfQuery;
+    keepers.add(stage.action);
+    if (stage.shuffle != null) {
+      keepers.add(stage.shuffle);
+    }
+    for (String keeper : keepers) {
+      rounds.put(keeper, round);
+    }
+    return round;
+  }
+
+  /** An action has ended, or a cache is gone. */
+  void forget(String keeper) {
+    rounds.remove(keeper);
+  }
+
+  /** One snapshot, and what has been read under it. */
+  final class Round {
+    final Snapshot snapshot;
+
+    private final BitSet read = new BitSet();
+    private final Set<String> actions = new HashSet<>();
+    private final Set<String> caches = new HashSet<>();
+    private boolean mayGoOn;
+    private long idleSince;
+
+    private Round() {
+      ObjectNode holding = Json.object().put("folder", SparkFiles.getRootDirectory());
+      snapshot = new Snapshot(request, holding.set("plan", plan));
+    }
+
+    /** Ends the snapshot, unless a later action may want the partitions that are still unread. */
+    void release(String keeper) {
+      caches.remove(keeper);
+      if (actions.remove(keeper)) {
+        idleSince = System.nanoTime();
+      }
+      boolean isWanted = read.cardinality() < partitions && (mayGoOn || !caches.isEmpty());
+      if (isIdle() && (mayMix || !isWanted)) {
+        snapshot.end();
+      }
+    }
+
+    boolean isIdle() {
+      return actions.isEmpty();
+    }
+
+    boolean hasWaitedEnough() {
+      return System.nanoTime() - idleSince > patienceNanos;
+    }
+  }
+}
