@@ -3,12 +3,13 @@
 import argparse
 import sys
 
-from bench import archive, citus, copy, greenplum, replicate, report, store
+from bench import archive, citus, copy, greenplum, pages, replicate, report, store
 from bench.race import CaravanError
 
 # Each is a module with add_options(parser) and run(options).
 BENCHMARKS = {
     "copy": copy,
+    "pages": pages,
     "greenplum": greenplum,
     "citus": citus,
     "store": store,

@@ -97,9 +97,9 @@ void AddAccessOptions(CLI::App& command, warehouse::Access& access) {
   command.option_defaults()->group("Clusters");
   command
       .add_option("--route", access.route,
-                  "copy, gpfdist, segments, shards or coordinator: take it or fail")
+                  "copy, pages, gpfdist, segments, shards or coordinator: take it or fail")
       ->option_text("ROUTE")
-      ->check(CLI::IsMember({"copy", "gpfdist", "segments", "shards", "coordinator"}));
+      ->check(CLI::IsMember({"copy", "pages", "gpfdist", "segments", "shards", "coordinator"}));
   command
       .add_option("--listen", access.listen,
                   "Where Greenplum's segments reach Caravan, such as 10.0.0.5 or :8000-8100")

@@ -12,14 +12,6 @@ namespace {
 /// Less is not worth another session.
 constexpr int64_t kSmallestRangeBytes = 4 << 20;
 
-/// The first range and the last are open, so no size can be stale enough to lose a row.
-std::string RangeCondition(int64_t pages, int64_t range, int64_t ranges) {
-  const auto from = fmt::format("ctid >= '({},0)'", pages * range / ranges);
-  const auto to = fmt::format("ctid < '({},0)'", pages * (range + 1) / ranges);
-  if (range == 0) return ranges == 1 ? "" : to;
-  return range + 1 == ranges ? from : from + " AND " + to;
-}
-
 }  // namespace
 
 std::string ScanSource::label() const {
@@ -69,6 +61,12 @@ CopySource::CopySource(Scan scan, std::vector<Scan> pieces, Route route, Job& jo
 CopySource::CopySource(Scan whole, Route route, Job& job)
     : ScanSource(std::move(whole), std::move(route), job), pieces_{scan()} {}
 
+std::string CopySource::PageRange::condition() const {
+  const std::string start = from == 0 ? "" : fmt::format("ctid >= '({},0)'", from);
+  if (!to) return start;
+  return fmt::format("{}ctid < '({},0)'", start.empty() ? "" : start + " AND ", *to);
+}
+
 std::optional<Slice> CopySource::NextSlice() {
   if (!started_) {
     for (const Scan& piece : pieces_) cursors_.push_back({&piece});
@@ -81,14 +79,21 @@ std::optional<Slice> CopySource::NextSlice() {
   const Scan& piece = *cursor.piece;
   const Scan::Part& part = piece.parts[cursor.part];
   const int64_t ranges = CountRanges(part);
-  std::string subject = piece.CopySubject(part, RangeCondition(part.pages, cursor.range, ranges));
+  // The last range is open, so no size can be stale enough to lose a row.
+  PageRange range{part.pages * cursor.range / ranges};
+  if (cursor.range + 1 < ranges) range.to = part.pages * (cursor.range + 1) / ranges;
   if (++cursor.range == ranges) cursor = {&piece, cursor.part + 1};
   if (cursor.part < piece.parts.size()) cursors_.push_back(cursor);
   // Sessions go to slices in order, so one that waits for an earlier slice never holds its session.
-  return Slice{
-      part.bytes / ranges,
-      [this, &piece, reader = Reader(piece, part), subject = std::move(subject)](
-          const BatchHandler& handle) mutable { Read(*piece.snapshot, reader, subject, handle); }};
+  return Slice{part.bytes / ranges, [this, &piece, &part, range, reader = Reader(piece, part)](
+                                        const BatchHandler& handle) mutable {
+                 try {
+                   Read(piece, part, range, *reader, handle);
+                 } catch (const pg::ServerError& error) {
+                   piece.snapshot->Mend(reader, error);
+                   ThrowUnreadable(error);
+                 }
+               }};
 }
 
 int64_t CopySource::Finish() {
@@ -105,7 +110,12 @@ int64_t CopySource::CountRanges(const Scan::Part& part) const {
       std::min({rounds * limits.jobs, part.bytes / kSmallestRangeBytes, part.pages}), 1);
 }
 
-void CopySource::Read(const Snapshot& snapshot, pg::Pool::Lease& reader, const std::string& subject,
+void CopySource::Read(const Scan& piece, const Scan::Part& part, PageRange range,
+                      pg::Connection& session, const BatchHandler& handle) const {
+  Copy(session, piece.CopySubject(part, range.condition()), handle);
+}
+
+void CopySource::Copy(pg::Connection& session, const std::string& subject,
                       const BatchHandler& handle) const {
   std::vector<pg::Type> types = pg::TypesOf(table().columns);
   const pg::CopyFormat format = pg::BestFormat(types);
@@ -116,14 +126,9 @@ void CopySource::Read(const Snapshot& snapshot, pg::Pool::Lease& reader, const s
     received +=
         HandOver(raw ? decoder.Wrap({rows.data(), rows.size()}) : decoder.Decode(rows), handle);
   };
-  try {
-    const int64_t sent = reader->CopyOut(
-        fmt::format("COPY {} TO STDOUT {}", subject, pg::CopyOptions(format)), take);
-    RequireAllArrived(sent, received);
-  } catch (const pg::ServerError& error) {
-    snapshot.Mend(reader, error);
-    ThrowUnreadable(error);
-  }
+  const int64_t sent =
+      session.CopyOut(fmt::format("COPY {} TO STDOUT {}", subject, pg::CopyOptions(format)), take);
+  RequireAllArrived(sent, received);
 }
 
 }  // namespace caravan::postgres

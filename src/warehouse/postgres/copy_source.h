@@ -42,7 +42,7 @@ class ScanSource : public warehouse::TableSource {
 };
 
 /// Reads with COPY TO, over as many sessions as there are threads.
-class CopySource final : public ScanSource {
+class CopySource : public ScanSource {
  public:
   /// `pieces` give the rows of `scan`: itself, or its shards on their own servers.
   CopySource(Scan scan, std::vector<Scan> pieces, Route route, Job& job);
@@ -53,6 +53,20 @@ class CopySource final : public ScanSource {
   /// Makes it ready to be read once more.
   int64_t Finish() override;
 
+ protected:
+  /// Of the pages of a part. One with no end has all the rest.
+  struct PageRange {
+    int64_t from = 0;
+    std::optional<int64_t> to;
+
+    [[nodiscard]] std::string condition() const;
+  };
+
+  virtual void Read(const Scan& piece, const Scan::Part& part, PageRange range,
+                    pg::Connection& session, const BatchHandler& handle) const;
+  /// `subject` is what goes between COPY and TO.
+  void Copy(pg::Connection& session, const std::string& subject, const BatchHandler& handle) const;
+
  private:
   struct Cursor {
     const Scan* piece = nullptr;
@@ -62,8 +76,6 @@ class CopySource final : public ScanSource {
 
   /// Into how many ranges of pages a part is cut.
   [[nodiscard]] int64_t CountRanges(const Scan::Part& part) const;
-  void Read(const Snapshot& snapshot, pg::Pool::Lease& reader, const std::string& subject,
-            const BatchHandler& handle) const;
 
   std::vector<Scan> pieces_;
   std::deque<Cursor> cursors_;

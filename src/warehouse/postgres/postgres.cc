@@ -7,6 +7,7 @@
 
 #include "warehouse/postgres/copy_source.h"
 #include "warehouse/postgres/destination.h"
+#include "warehouse/postgres/page_source.h"
 
 namespace caravan::postgres {
 namespace {
@@ -121,10 +122,12 @@ std::unique_ptr<Sink> Postgres::OpenLoader(Load load, const Route& /*route*/) {
 std::shared_ptr<Snapshot> Postgres::TakeSnapshot(pg::Connection leader,
                                                  std::span<const Relation> relations,
                                                  const Snapshot::Options& options) {
+  if (access_.route == kPagesRoute) RequirePages(leader);
   return std::make_shared<Snapshot>(std::move(leader), relations, options, job_);
 }
 
 std::unique_ptr<warehouse::TableSource> Postgres::OpenScan(Scan scan) {
+  if (access_.route == kPagesRoute) return OpenPageSource(std::move(scan), job_);
   return std::make_unique<CopySource>(std::move(scan), CopyRoute(), job_);
 }
 
