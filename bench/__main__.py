@@ -3,7 +3,11 @@
 import argparse
 import sys
 
+<<<<<<< Updated upstream
 from bench import archive, citus, copy, greenplum, pages, replicate, report, store
+=======
+from bench import archive, citus, copy, greenplum, rebalance, replicate, report, store
+>>>>>>> Stashed changes
 from bench.race import CaravanError
 
 # Each is a module with add_options(parser) and run(options).
@@ -15,6 +19,7 @@ BENCHMARKS = {
     "store": store,
     "replicate": replicate,
     "archive": archive,
+    "rebalance": rebalance,
 }
 
 

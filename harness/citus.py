@@ -1,17 +1,20 @@
 """Throw-away Citus clusters on loopback."""
 
+import json
 import os
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from harness.postgres import HOST, TEST_SETTINGS, Database, Server, postgres_server
 
 CITUS_SETTINGS = {
     "shared_preload_libraries": "citus",
     "wal_level": "logical",  # Shards move by logical replication.
+    "wal_retrieve_retry_interval": "50ms",  # Otherwise each of its workers starts 5 s late.
     "max_prepared_transactions": 200,
     "max_worker_processes": 32,  # Each database has a maintenance daemon.
     "citus.local_hostname": HOST,
@@ -71,3 +74,33 @@ def citus_cluster(
             for _ in range(1 + workers)
         )
         yield CitusCluster(coordinator.port, others)
+
+
+def real_planner(database: Database) -> Callable[[Mapping[str, Any]], list[dict[str, Any]]]:
+    """Citus's own planner, at its default thresholds, through the entry that its tests use.
+
+    It takes a cluster as `caravan rebalance` reads one, with no base cost and under 2**31 bytes in
+    a shard, and gives moves as that prints them.
+    """
+    database.run(
+        "CREATE FUNCTION real_planner(json[], json[], float4, int, bool, float4) RETURNS json[]"
+        " LANGUAGE C STRICT AS 'citus', 'shard_placement_rebalance_array'"
+    )
+
+    def plan(cluster: Mapping[str, Any]) -> list[dict[str, Any]]:
+        nodes = [{"node_name": n["name"], "capacity": n["capacity"]} for n in cluster["nodes"]]
+        group = None
+        shards = []
+        for shard in sorted(cluster["shards"], key=lambda shard: shard["group"]):
+            placement = {"shardid": shard["id"], "nodename": shard["node"], "cost": shard["bytes"]}
+            shards.append(placement | {"next_colocation": group not in (None, shard["group"])})
+            group = shard["group"]
+        moves = database.value(
+            "SELECT to_json(real_planner(%s::json[], %s::json[], 0.1, 1000000, false, 0.5))",
+            [[json.dumps(each) for each in part] for part in (nodes, shards)],
+        )
+        return [
+            {"shard": m["shardid"], "from": m["sourcename"], "to": m["targetname"]} for m in moves
+        ]
+
+    return plan

@@ -3,6 +3,8 @@ caravan_library(cli
          caravan_backup
          caravan_copy
          caravan_follow
+         caravan_health_document
+         caravan_rebalance
          caravan_replicate_kafka
          caravan_replicate_postgres
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)

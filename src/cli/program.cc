@@ -65,6 +65,7 @@ int RunProgram(int argc, char** argv) {
     AddArchiveCommand(app, console);
     AddTargetCommands(app, console);
     AddStoreCommands(app, console);
+    AddRebalanceCommand(app, console);
     AddSegmentCommand(app);
     AddManualCommands(app);
     app.parse(argc, argv);

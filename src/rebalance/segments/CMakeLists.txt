@@ -1,0 +1,1 @@
+caravan_library(rebalance_segments PUBLIC caravan_core)

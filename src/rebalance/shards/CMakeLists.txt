@@ -1,0 +1,1 @@
+caravan_library(rebalance_shards)

@@ -1,0 +1,171 @@
+#include "rebalance/shards/plan.h"
+
+#include <algorithm>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "rebalance/shards/greedy.h"
+#include "rebalance/shards/schedule.h"
+#include "rebalance/shards/search.h"
+#include "rebalance/shards/settle.h"
+
+namespace caravan::rebalance {
+namespace {
+
+constexpr int kRounds = 3;
+constexpr int kRoundsToKeepThePromise = 12;
+constexpr int kBudgetHalvings = 10;
+
+int64_t EffortFor(const Problem& problem) {
+  return std::clamp<int64_t>(4'000 * std::ssize(problem.pieces), 200'000, 3'000'000);
+}
+
+/// A cheap placement inside the bands, or else the nearest to them that was found. `known` is one
+/// that is inside or nearly so, at whatever price.
+Placement Cheapest(const Problem& problem, const Bands& bands, const Placement& known,
+                   int64_t effort, uint64_t seed) {
+  Layout layout(problem, problem.home);
+  layout.SetBands(bands);
+  Search search(problem, layout, seed);
+  const auto standing = [&] {
+    return std::tuple(!CanSchedule(problem, problem.home, layout.at()), layout.excess(),
+                      layout.price());
+  };
+
+  // Afresh, with only the moves that have to be made.
+  for (int piece = 0; piece < std::ssize(known); ++piece) {
+    if (problem.IsMisplaced(piece, problem.home[piece])) layout.Move(piece, known[piece]);
+  }
+  search.Mend();
+  search.Refine(effort / 2);
+  // Groups that this has not mended are taken as they are known.
+  std::vector<bool> unmended(problem.rows);
+  for (const int cell : layout.faults()) unmended[cell / problem.nodes] = true;
+  for (int piece = 0; piece < std::ssize(known); ++piece) {
+    if (unmended[problem.pieces[piece].row]) layout.Move(piece, known[piece]);
+  }
+  search.Mend();
+  search.Refine(effort / 2);
+  auto best = std::pair(standing(), layout.at());
+
+  layout.MoveAll(known);
+  best = std::min(best, std::pair(standing(), known));
+  search.Mend();
+  search.Refine(effort);
+  best = std::min(best, std::pair(standing(), layout.at()));
+  return problem.Aligned(std::move(best.second), problem.home);
+}
+
+/// A settled placement. The cheapest way to a balance may leave a further step worth taking, and
+/// that step may open a cheaper way to the better balance, so the two take turns.
+Placement Balanced(const Problem& problem) {
+  Placement known = problem.Aligned(BalanceGreedily(problem, problem.home).at, problem.home);
+  Bands promise = problem.Spread(known);
+  if (problem.rows > 1) promise.back().low = 0;
+  Bands bands = promise;
+  std::optional<std::pair<std::tuple<bool, double, int64_t>, Placement>> best;
+  for (int round = 0; round < kRoundsToKeepThePromise; ++round) {
+    const Placement cheap = Cheapest(problem, bands, known, EffortFor(problem), round);
+    known = Settle(problem, cheap);
+    const Bands spread = problem.Spread(known);
+    const std::tuple standing(!CanSchedule(problem, problem.home, known),
+                              Overreach(spread, promise),
+                              problem.Moved(problem.home, known, &Piece::price));
+    if (!best || standing < best->first) best.emplace(standing, known);
+    const auto [blocked, overreach, price] = best->first;
+    if (price == 0) break;
+    if (!blocked && overreach == 0 && (known == cheap || round + 1 >= kRounds)) break;
+    for (int row = 0; row < problem.rows; ++row) {
+      bands[row] = {std::max(spread[row].low, promise[row].low),
+                    std::min(spread[row].high, promise[row].high)};
+    }
+  }
+  return std::move(best->second);
+}
+
+/// Draining comes first. What does not fit in the budget stays; the largest pieces go first.
+void PinBeyondBudget(Problem& problem, int64_t budget) {
+  std::vector<int> leaving;
+  for (int piece = 0; piece < std::ssize(problem.home); ++piece) {
+    if (problem.IsMisplaced(piece, problem.home[piece])) leaving.push_back(piece);
+  }
+  const Placement placed = Evacuate(problem, problem.home).at;
+  std::ranges::stable_sort(leaving, {}, [&](int piece) { return -problem.pieces[piece].bytes; });
+  for (const int piece : leaving) {
+    Piece& it = problem.pieces[piece];
+    it.pinned = it.bytes > budget || placed[piece] == problem.home[piece];
+    if (!it.pinned) budget -= it.bytes;
+  }
+}
+
+/// Brings the fullest nodes as far toward `wanted` as the budget goes, and spends the rest on
+/// whatever mends most.
+Placement WithinBudget(const Problem& problem, const Placement& wanted, int64_t budget) {
+  const auto is_affordable = [&](const Placement& at) {
+    return problem.Moved(problem.home, at, &Piece::bytes) <= budget &&
+           CanSchedule(problem, problem.home, at);
+  };
+  Placement best = Evacuate(problem, problem.home).at;
+  const Bands start = problem.Spread(best);
+  const Bands goal = problem.Spread(wanted);
+  Placement known = wanted;
+  for (int piece = 0; piece < std::ssize(known); ++piece) {
+    if (problem.pieces[piece].pinned || problem.pieces[piece].copies > 1)
+      known[piece] = best[piece];
+  }
+
+  double reached = 0;
+  double missed = 1;
+  for (int trial = 0; trial <= kBudgetHalvings && reached < 1; ++trial) {
+    const double share = trial == 0 ? 1 : (reached + missed) / 2;
+    Bands bands = start;
+    for (int row = 0; row < problem.rows; ++row) {
+      bands[row].high += share * (goal[row].high - start[row].high);
+    }
+    Placement found = Cheapest(problem, bands, known, EffortFor(problem) / 4, trial);
+    const bool fits = Overreach(problem.Spread(found), bands) == 0 && is_affordable(found);
+    (fits ? reached : missed) = share;
+    if (fits) best = std::move(found);
+  }
+
+  Layout layout(problem, problem.home);
+  layout.MoveAll(best);
+  layout.SetBands(goal);
+  Search(problem, layout, 0).Mend(budget);
+  Placement further = problem.Aligned(layout.at(), problem.home);
+  const bool is_no_worse = Overreach(problem.Spread(further), problem.Spread(best)) == 0;
+  return is_no_worse && is_affordable(further) ? further : best;
+}
+
+}  // namespace
+
+Plan MakePlan(const Cluster& cluster) {
+  Plan plan;
+  if (cluster.shards.empty() || std::ranges::none_of(cluster.nodes, &Node::takes_shards))
+    return plan;
+  Problem problem(cluster, cluster.settings.balance);
+  Placement at = Balanced(problem);
+  if (!CanSchedule(problem, problem.home, at)) {
+    plan.short_of_room = true;
+    problem.reuses_room = false;
+    at = Balanced(problem);
+  }
+  const std::optional<int64_t> budget = cluster.settings.max_move;
+  const int64_t bytes = problem.Moved(problem.home, at, &Piece::bytes);
+  if (budget && bytes > *budget && at != problem.home) {
+    plan.bytes_wanted = bytes;
+    PinBeyondBudget(problem, *budget);
+    at = WithinBudget(problem, at, *budget);
+  }
+  plan.moves = Schedule(problem, problem.home, at).value_or(std::vector<Move>());
+  return plan;
+}
+
+std::vector<Move> ForeseeCitus(const Cluster& cluster) {
+  Problem problem(cluster, Balance::kGroups);
+  std::ranges::fill(problem.room, kUnlimited);
+  return BalanceGreedily(problem, problem.home).moves;
+}
+
+}  // namespace caravan::rebalance
