@@ -3,11 +3,7 @@
 import argparse
 import sys
 
-<<<<<<< Updated upstream
-from bench import archive, citus, copy, greenplum, pages, replicate, report, store
-=======
-from bench import archive, citus, copy, greenplum, rebalance, replicate, report, store
->>>>>>> Stashed changes
+from bench import archive, citus, copy, greenplum, pages, rebalance, replicate, report, store
 from bench.race import CaravanError
 
 # Each is a module with add_options(parser) and run(options).
