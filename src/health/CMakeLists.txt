@@ -1,2 +1,6 @@
 caravan_library(health PUBLIC caravan_pg caravan_warehouse)
 add_subdirectory(document)
+add_subdirectory(query)
+add_subdirectory(advise)
+add_subdirectory(bench)
+add_subdirectory(digest)

@@ -1,0 +1,2 @@
+add_subdirectory(rewrite)
+caravan_library(health_advise PUBLIC caravan_health_document PRIVATE caravan_health_rewrite)

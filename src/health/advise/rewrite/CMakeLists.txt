@@ -1,0 +1,1 @@
+caravan_library(health_rewrite PUBLIC caravan_health_query PRIVATE caravan_files_read)

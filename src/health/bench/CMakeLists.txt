@@ -1,0 +1,1 @@
+caravan_library(health_bench PUBLIC caravan_health_document PRIVATE caravan_health_query caravan_storage)

@@ -1,0 +1,158 @@
+#include "health/digest/tally.h"
+
+#include <fmt/format.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <map>
+
+#include "health/digest/advice.h"
+#include "health/digest/shape.h"
+
+namespace caravan::health::digest {
+namespace {
+
+constexpr size_t kLongestText = 4000;
+constexpr size_t kLongestName = 256;
+constexpr size_t kShapesOfUser = 3;
+constexpr size_t kUsersOfShape = 5;
+
+constexpr double kSmallQuerySeconds = 0.5;
+constexpr int64_t kNotableQueries = 100;
+constexpr int64_t kStormQueries = 500;
+constexpr double kStormQueriesADay = 5000;
+
+uint64_t Hash(std::string_view text, uint64_t seed = 0) {
+  return XXH3_64bits_withSeed(text.data(), text.size(), seed);
+}
+
+std::string Kept(std::string_view text, size_t most) {
+  if (text.size() <= most) return std::string(text);
+  while (most > 0 && (text[most] & 0xC0) == 0x80) --most;  // Not inside a character.
+  return std::string(text.substr(0, most)) + " …";
+}
+
+}  // namespace
+
+Cost& Cost::operator+=(const Cost& other) {
+  calls += other.calls;
+  seconds += other.seconds;
+  max_seconds = std::max(max_seconds, other.max_seconds);
+  errors += other.errors;
+  cancelled += other.cancelled;
+  temp_bytes += other.temp_bytes;
+  lock_seconds += other.lock_seconds;
+  return *this;
+}
+
+double Cost::mean_seconds() const {
+  return seconds / static_cast<double>(std::max<int64_t>(calls, 1));
+}
+
+double Cost::weight() const {
+  // The server logs no duration for what it cancels, though that was slow by definition.
+  return seconds + 1e-5 * static_cast<double>(calls) + static_cast<double>(cancelled) +
+         1e-9 * static_cast<double>(temp_bytes);
+}
+
+uint64_t Tally::Add(std::string_view sql, const Client& client, const Cost& cost,
+                    std::string_view error) {
+  const bool is_garbled = error == "42601";
+  if (is_garbled) {
+    shape_ = ShapeOfSyntaxError(sql);
+  } else {
+    MakeShape(sql, shape_);
+  }
+  if (shape_.empty()) return 0;  // A pool's ping.
+  ShapeEntry& shape = shapes_.Admit(Hash(shape_), [&] {
+    return ShapeDetails{Kept(shape_, kLongestText), ReadsOnlyCatalog(shape_)};
+  });
+  if (!error.empty()) shape.details.last_error = error.substr(0, 5);
+  const bool is_slowest =
+      cost.calls > 0 && (shape.cost.calls == 0 || cost.max_seconds > shape.cost.max_seconds);
+  if (options_.literals && is_slowest && !is_garbled && MayShowLiterals(sql)) {
+    shape.details.slowest = Kept(sql, kLongestText);
+  }
+  Charge(&shape, client, cost);
+  return shape.key;
+}
+
+void Tally::AddMore(uint64_t shape, const Client& client, const Cost& cost) {
+  Charge(shapes_.Find(shape), client, cost);
+}
+
+void Tally::Charge(ShapeEntry* shape, const Client& client, const Cost& cost) {
+  total_ += cost;
+  const uint64_t user = Hash(client.user);
+  users_.Admit(user, [&] { return Kept(client.user, kLongestName); }).cost += cost;
+  if (shape == nullptr) return;
+  shape->cost += cost;
+  uses_.Admit(shape->key ^ user, [&] { return Use{shape->key, user}; }).cost += cost;
+
+  if (!shape->details.is_catalog || cost.mean_seconds() > kSmallQuerySeconds) return;
+  const uint64_t key = Hash(client.host, Hash(client.application, Hash(client.database, user)));
+  const auto describe = [&] {
+    return CatalogClient{.user = Kept(client.user, kLongestName),
+                         .database = Kept(client.database, kLongestName),
+                         .application = Kept(client.application, kLongestName),
+                         .host = Kept(client.host, kLongestName),
+                         .example = Kept(shape->details.text, kLongestName)};
+  };
+  catalog_clients_.Admit(key, describe).cost += cost;
+}
+
+Shape Tally::Describe(const ShapeEntry& entry, const Cost& cost) {
+  Shape shape{.id = fmt::format("{:016x}", entry.key).substr(0, 8),
+              .text = entry.details.text,
+              .cost = cost,
+              .partial = entry.credit > 0,
+              .last_error = cost.errors > 0 ? entry.details.last_error : ""};
+  shape.advice = Advise(shape);
+  return shape;
+}
+
+void Tally::Finish(std::optional<double> period, Report& report) {
+  report.total = total_;
+  report.forgot = shapes_.has_forgotten();
+  std::map<uint64_t, size_t> shape_places;
+  for (const ShapeEntry* entry : shapes_.Ranked()) {
+    if (report.shapes.size() == options_.top) break;
+    shape_places[entry->key] = report.shapes.size();
+    report.shapes.push_back(Describe(*entry, entry->cost));
+    report.shapes.back().slowest = entry->details.slowest;
+  }
+  std::map<uint64_t, size_t> user_places;
+  for (const auto* entry : users_.Ranked()) {
+    if (report.users.size() == options_.top) break;
+    user_places[entry->key] = report.users.size();
+    report.users.push_back({entry->details, entry->cost});
+  }
+  for (const auto* use : uses_.Ranked()) {
+    const ShapeEntry* const shape = shapes_.Find(use->details.shape);
+    const auto* const user = users_.Find(use->details.user);
+    if (shape == nullptr || user == nullptr) continue;
+    if (const auto place = shape_places.find(shape->key); place != shape_places.end()) {
+      auto& users = report.shapes[place->second].users;
+      if (users.size() < kUsersOfShape) users.emplace_back(user->details, use->cost);
+    }
+    if (const auto place = user_places.find(user->key); place != user_places.end()) {
+      auto& shapes = report.users[place->second].shapes;
+      if (shapes.size() < kShapesOfUser) shapes.push_back(Describe(*shape, use->cost));
+    }
+  }
+
+  for (const auto* entry : catalog_clients_.Ranked()) {
+    if (entry->cost.calls < kNotableQueries) continue;
+    CatalogClient& client = report.catalog_clients.emplace_back(entry->details);
+    client.cost = entry->cost;
+    if (period >= 3600) client.per_day = static_cast<double>(client.cost.calls) * 86400 / *period;
+    client.is_storm = client.cost.calls >= kStormQueries &&
+                      client.per_day.value_or(kStormQueriesADay) >= kStormQueriesADay;
+  }
+  std::ranges::stable_sort(report.catalog_clients, std::greater(),
+                           [](const CatalogClient& client) { return client.cost.calls; });
+  report.catalog_clients.resize(std::min(report.catalog_clients.size(), options_.top));
+}
+
+}  // namespace caravan::health::digest

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "health/digest/digest.h"
+#include "health/digest/leaders.h"
+
+namespace caravan::health::digest {
+
+struct Client {
+  std::string_view user;
+  std::string_view database;
+  std::string_view application;
+  std::string_view host;
+};
+
+/// Adds up costs by shape, by user and by client, in constant memory.
+class Tally {
+ public:
+  explicit Tally(const Options& options) : options_(options) {}
+
+  /// Returns the key of the statement's shape. `error` is an SQLSTATE.
+  uint64_t Add(std::string_view sql, const Client& client, const Cost& cost,
+               std::string_view error = {});
+  /// For a statement that was added before.
+  void AddMore(uint64_t shape, const Client& client, const Cost& cost);
+
+  /// Fills in the total and the rankings. `period` is the seconds covered, if that is known.
+  void Finish(std::optional<double> period, Report& report);
+
+ private:
+  struct ShapeDetails {
+    std::string text;
+    bool is_catalog = false;
+    std::string last_error;
+    std::string slowest;
+  };
+  struct Use {
+    uint64_t shape = 0;
+    uint64_t user = 0;
+  };
+  using ShapeEntry = Leaders<ShapeDetails>::Entry;
+
+  void Charge(ShapeEntry* shape, const Client& client, const Cost& cost);
+  static Shape Describe(const ShapeEntry& entry, const Cost& cost);
+
+  const Options& options_;
+  std::string shape_;  // Kept for its memory.
+  Cost total_;
+  Leaders<ShapeDetails> shapes_{8192};
+  Leaders<std::string> users_{8192};
+  Leaders<Use> uses_{32768};
+  Leaders<CatalogClient> catalog_clients_{4096};
+};
+
+}  // namespace caravan::health::digest
