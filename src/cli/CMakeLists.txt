@@ -3,14 +3,11 @@ caravan_library(cli
          caravan_backup
          caravan_copy
          caravan_follow
-<<<<<<< Updated upstream
-         caravan_health_document
-         caravan_rebalance
-=======
          caravan_health_advise
          caravan_health_bench
          caravan_health_digest
->>>>>>> Stashed changes
+         caravan_health_document
+         caravan_rebalance
          caravan_replicate_kafka
          caravan_replicate_postgres
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)

@@ -65,13 +65,10 @@ int RunProgram(int argc, char** argv) {
     AddArchiveCommand(app, console);
     AddTargetCommands(app, console);
     AddStoreCommands(app, console);
-<<<<<<< Updated upstream
     AddRebalanceCommand(app, console);
-=======
     AddDigestCommand(app, console);
     AddAdviseCommand(app, console);
     AddBenchCommand(app, console);
->>>>>>> Stashed changes
     AddSegmentCommand(app);
     AddManualCommands(app);
     app.parse(argc, argv);
