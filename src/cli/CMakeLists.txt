@@ -2,7 +2,9 @@ caravan_library(cli
   PUBLIC caravan_archive_intake
          caravan_backup
          caravan_copy
+         caravan_doctor
          caravan_follow
+         caravan_guard
          caravan_health_advise
          caravan_health_bench
          caravan_health_digest

@@ -66,6 +66,8 @@ int RunProgram(int argc, char** argv) {
     AddTargetCommands(app, console);
     AddStoreCommands(app, console);
     AddRebalanceCommand(app, console);
+    AddDoctorCommand(app, console);
+    AddGuardCommand(app, console);
     AddDigestCommand(app, console);
     AddAdviseCommand(app, console);
     AddBenchCommand(app, console);

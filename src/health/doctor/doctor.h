@@ -25,7 +25,7 @@ struct Finding {
   double weight = 0;  // Ranks the findings of one check and severity: the heaviest first.
 };
 
-/// How one check went. One that is not kDone also has a finding that says so.
+/// How one check went. One that is not kDone is also the object of a finding `not-checked`.
 struct Outcome {
   enum class Status : std::uint8_t {
     kDone,
@@ -62,7 +62,6 @@ struct Report {
   std::string server;    // `Greenplum 6.24.3`
   Time time;
   double seconds = 0;
-  int queries = 0;
   std::vector<Finding> findings;  // The gravest first.
   std::vector<Outcome> checks;    // Those that apply to this kind of server.
   std::vector<Measure> measures;
@@ -85,7 +84,11 @@ struct Options {
   Duration open_for = std::chrono::hours(1);    // A transaction, or a prepared one.
   Duration blocked_for = std::chrono::seconds(30);
   Duration export_for = std::chrono::minutes(1);
-  int64_t min_size = int64_t{8} << 20;  // Smaller tables are not judged.
+  int64_t min_size = int64_t{1} << 20;  // Of a table, or of its skew or bloat.
+
+  // By default they are told by their random_page_cost, or else by their names.
+  std::vector<std::string> fast_tablespaces;
+  std::vector<std::string> slow_tablespaces;
 
   // For the check of routes, as in warehouse::Access.
   std::string listen;
@@ -100,6 +103,8 @@ Report Examine(const Options& options, Job& job);
 
 /// The document that `caravan doctor --json` prints.
 std::string ToJson(const Report& report);
+/// For a terminal. Unless `all`, it has just the first few findings of each check.
+std::string ToText(const Report& report, bool all);
 /// One page that needs no other file.
 std::string ToHtml(const Report& report);
 

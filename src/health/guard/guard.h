@@ -65,11 +65,12 @@ struct Event {
   std::string error;
 
   int pid = 0;
+  std::string node;  // The Citus worker that the client is connected to, if any.
   std::string role;
   std::string database;
   std::string application;
   std::string client;
-  std::string query;  // Its start. Withheld if it may hold a password.
+  std::string query;  // Its start, with ? for each string.
 };
 
 /// `reported`, `done`, `gone` or `failed`

@@ -1,0 +1,25 @@
+#include "health/doctor/sessions.h"
+
+#include "health/doctor/exam.h"
+#include "health/statement.h"
+
+namespace caravan::health::doctor {
+
+std::string QueryOf(const Session& session) { return WithoutLiterals(session.query); }
+
+std::string Describe(const Session& session) {
+  return fmt::format("It is{}{}{}{}, and {}: {}", Clause(" {}", session.role),
+                     Clause(" in {}", session.database), Clause(" from {}", session.client),
+                     Clause(" with {}", session.application),
+                     session.is_active() ? "runs" : "last ran", QueryOf(session));
+}
+
+std::string EndSql(const Session& session) {
+  // A cancel does not reach a process that waits for its client.
+  const bool cancels = session.is_active() && !session.is_sending;
+  return ToRunOn(session.node, session.IfUnchangedSql(cancels ? "pg_cancel_backend(pid)"
+                                                              : "pg_terminate_backend(pid)") +
+                                   ';');
+}
+
+}  // namespace caravan::health::doctor

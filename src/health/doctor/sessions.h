@@ -1,0 +1,18 @@
+#pragma once
+
+// How findings speak of a session.
+
+#include <string>
+
+#include "health/activity.h"
+
+namespace caravan::health::doctor {
+
+/// Its query, with no literals.
+std::string QueryOf(const Session& session);
+/// Who it is and what it runs, as a sentence.
+std::string Describe(const Session& session);
+/// Cancels its query, or ends it if it is idle in a transaction. Does nothing once it has moved on.
+std::string EndSql(const Session& session);
+
+}  // namespace caravan::health::doctor

@@ -1,0 +1,3 @@
+caravan_library(guard
+  PUBLIC caravan_health
+  PRIVATE caravan_health_document nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)

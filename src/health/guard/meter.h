@@ -1,0 +1,50 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "health/activity.h"
+#include "health/guard/conditions.h"
+#include "health/guard/guard.h"
+
+namespace caravan::health::guard {
+
+/// A client's session, as a rule sees it.
+struct Suspect {
+  const Session* session = nullptr;
+  std::vector<std::string> groups;
+  Readings readings;
+};
+
+/// Tells one query, or one pause in a transaction, from every other.
+std::string Episode(const Session& session);
+
+bool AnyLimits(const std::vector<Rule>& rules, int64_t Readings::* reading);
+
+/// Takes the readings that some rules need, and no others.
+class Meter {
+ public:
+  explicit Meter(const std::vector<Rule>& rules) : rules_(rules) {}
+
+  /// Every session that guard may touch, the oldest query first. A reading that cannot be taken
+  /// is Readings::kNone, and adds to `gaps`.
+  std::vector<Suspect> Read(Server& server, const Activity& activity, Gaps& gaps);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  using Suspects = std::map<const Session*, Suspect>;
+
+  void ReadBlocking(const std::vector<Wait>& waits, Suspects& suspects);
+  int64_t ReadExportTime(const Session& session, bool on_greenplum);
+  /// For what the server does not time: the seconds since a look first showed it.
+  double Lasted(const std::string& what, double already);
+
+  const std::vector<Rule>& rules_;
+  std::map<std::string, Clock::time_point> seen_before_;
+  std::map<std::string, Clock::time_point> seen_now_;
+  bool is_first_look_ = true;
+};
+
+}  // namespace caravan::health::guard

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "health/guard/guard.h"
+#include "health/server.h"
+
+namespace caravan::health::guard {
+
+/// Throws unless this server and role can enforce the rules. Logs what looks like a mistake.
+void RequireReadiness(Server& server, const Options& options, const Job& job);
+
+}  // namespace caravan::health::guard

@@ -1,0 +1,25 @@
+#pragma once
+
+// The text of a running statement, which the server may have cut off anywhere.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace caravan::health {
+
+/// Its start on one line, with no comments and `?` for each string: fit for a report or a log.
+std::string WithoutLiterals(std::string_view sql);
+
+/// What a statement sends out. If neither is known, both are empty.
+struct Export {
+  std::string table;    // As SQL spells it.
+  std::string columns;  // With commas between them; empty for all.
+  std::string query;
+};
+
+/// Recognises COPY TO, and a SELECT of a whole table. `may_run_on_segments` rules out a COPY whose
+/// end, where ON SEGMENT would be, is missing.
+std::optional<Export> AsExport(std::string_view sql, bool may_run_on_segments);
+
+}  // namespace caravan::health
