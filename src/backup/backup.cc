@@ -16,6 +16,7 @@
 #include "core/pump.h"
 #include "pg/url.h"
 #include "store/compaction.h"
+#include "store/log.h"
 
 namespace caravan::backup {
 namespace {
@@ -50,9 +51,10 @@ std::string WhySnapshot(const Run& run, const Task& task) {
 /// Its members die in an order that removes whatever was not committed.
 class Runner {
  public:
-  Runner(Request request, Job& job)
+  Runner(Request request, store::Store* store, Job& job)
       : request_(std::move(request)),
         segments_(request_.on_segments ? std::make_unique<SegmentWriter>(request_, job) : nullptr),
+        store_(store),
         database_(warehouse::Warehouse::Open(request_.database, request_.access, job)),
         source_(database_->OpenBackup()),
         run_{request_, job, *source_, "backup of " + database_->LastingIdentity()} {}
@@ -77,10 +79,16 @@ class Runner {
  private:
   /// The heads are read before the snapshot is taken, so that no commit can follow a newer one.
   void Survey() {
-    if (store::Store::IsOne(request_.store, run_.job)) {
-      store_ = store::Store::Open(request_.store, run_.job);
-      state_ = store_->state();
-      run_.store = store_.get();
+    if (store_ == nullptr && store::Store::IsOne(request_.store, run_.job)) {
+      opened_ = store::Store::Open(request_.store, run_.job);
+      store_ = opened_.get();
+    }
+    if (store_ != nullptr) state_ = store_->state();
+    run_.store = store_;
+    if (request_.outline) {
+      source_->Begin({.excluded = {"*"}}, {});
+      dropped_ = FindDropped(run_, state_, {});
+      return;
     }
     survey_ = source_->Begin(request_.choice, request_.diff.table);
     dropped_ = FindDropped(run_, state_, survey_.unmatched);
@@ -96,6 +104,24 @@ class Runner {
     }
     RequirePartitions(request_, tasks_);
     RequireKey(request_, tasks_);
+    if (store_ != nullptr && !opened_) IncludePartitions();
+  }
+
+  /// A view did not know to have them, and any may once have been a table.
+  void IncludePartitions() {
+    std::vector<TableName> names;
+    for (const Task& task : tasks_) {
+      for (const Definition::Member& member : task.table.definition->members) {
+        if (member.is_partition) names.push_back(member.name);
+      }
+    }
+    if (names.empty()) return;
+    store_->log().Include(names);
+    for (const TableName& name : names) {
+      if (const store::Head* const head = store_->state().Find(name))
+        state_.tables.try_emplace(head->table, *head);
+    }
+    state_.IndexNames();
   }
 
   std::vector<Reading> Plan() {
@@ -125,8 +151,10 @@ class Runner {
   }
 
   void OpenAuthor() {
-    if (!store_) store_ = store::Store::OpenOrCreate(request_.store, run_.job);
-    run_.store = store_.get();
+    if (store_ == nullptr) {
+      opened_ = store::Store::OpenOrCreate(request_.store, run_.job);
+      run_.store = store_ = opened_.get();
+    }
     run_.author = &author_.emplace(*store_);
   }
 
@@ -208,7 +236,7 @@ class Runner {
   }
 
   void Report() {
-    outcome_.store = store_ ? store_->label() : request_.store;
+    outcome_.store = store_ != nullptr ? store_->label() : request_.store;
     if (!outcome_.committed) outcome_.version = state_.version;
     for (const Task& task : tasks_) {
       TableOutcome& table = outcome_.tables.emplace_back(task.outcome);
@@ -260,7 +288,8 @@ class Runner {
 
   Request request_;
   std::unique_ptr<SegmentWriter> segments_;
-  std::unique_ptr<store::Store> store_;
+  std::unique_ptr<store::Store> opened_;
+  store::Store* store_;  // Null while there is none.
   std::optional<store::Author> author_;
   std::unique_ptr<warehouse::Warehouse> database_;
   std::unique_ptr<warehouse::Backup> source_;
@@ -278,7 +307,12 @@ class Runner {
 
 Outcome Backup(Request request, Job& job) {
   RequireSense(request);
-  return Runner(std::move(request), job).Back();
+  return Runner(std::move(request), nullptr, job).Back();
+}
+
+Outcome Backup(Request request, store::Store& store, Job& job) {
+  RequireSense(request);
+  return Runner(std::move(request), &store, job).Back();
 }
 
 }  // namespace caravan::backup

@@ -9,6 +9,10 @@
 #include "store/commit.h"
 #include "warehouse/warehouse.h"
 
+namespace caravan::store {
+class Store;
+}
+
 namespace caravan::backup {
 
 /// What an ETL job says of its change to one table.
@@ -36,6 +40,8 @@ struct Request {
   bool dry_run = false;
   bool on_segments = false;
   std::string segment_program;
+  /// Reads no table: it just keeps the schemas' objects, and records the tables that are gone.
+  bool outline = false;
 
   [[nodiscard]] bool has_diff() const { return !diff.table.empty(); }
 };
@@ -75,5 +81,7 @@ struct Outcome {
 /// Reads the tables under one snapshot and makes one commit, without those that fail. If it
 /// throws, nothing was committed, unless the Error is kOutcomeUnknown.
 Outcome Backup(Request request, Job& job);
+/// The same for a store that is open, which may be a view of just the tables that are named.
+Outcome Backup(Request request, store::Store& store, Job& job);
 
 }  // namespace caravan::backup

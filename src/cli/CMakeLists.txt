@@ -12,6 +12,8 @@ caravan_library(cli
          caravan_rebalance
          caravan_replicate_kafka
          caravan_replicate_postgres
+         caravan_service_api
+         caravan_service_engine
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 target_compile_definitions(caravan_cli PRIVATE CLI11_COMPILE CARAVAN_VERSION="${PROJECT_VERSION}")
 

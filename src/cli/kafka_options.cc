@@ -1,7 +1,6 @@
 #include "cli/kafka_options.h"
 
 #include <CLI/CLI.hpp>
-#include <map>
 
 #include "cli/values.h"
 #include "core/error.h"
@@ -9,26 +8,7 @@
 namespace caravan::cli {
 namespace {
 
-using replicate::MessageFormat;
-using replicate::Risk;
-
 constexpr const char* kGroup = "From Kafka";
-
-MessageFormat ParseFormat(const std::string& name) {
-  if (name == "debezium") return MessageFormat::kDebezium;
-  if (name == "goldengate") return MessageFormat::kGoldenGate;
-  throw Error(ErrorKind::kUsage, "--format takes debezium or goldengate");
-}
-
-Risk ParseRisk(const std::string& name) {
-  const std::map<std::string, Risk> risks{{"gap", Risk::kGap},
-                                          {"new-partitions", Risk::kNewPartitions},
-                                          {"flat-intervals", Risk::kFlatIntervals},
-                                          {"null-arrays", Risk::kNullArrays}};
-  if (const auto risk = risks.find(name); risk != risks.end()) return risk->second;
-  throw Error(ErrorKind::kUsage,
-              "--accept takes gap, new-partitions, flat-intervals or null-arrays");
-}
 
 }  // namespace
 
@@ -40,7 +20,7 @@ void AddKafkaConfig(CLI::App& command, std::string& file) {
 void AddKafkaSourceOptions(CLI::App& command, replicate::KafkaOptions& options) {
   AddKafkaConfig(command, options.config);
   AddParsed(command, "--format", "FORMAT", "debezium or goldengate",
-            [&](const std::string& name) { options.format = ParseFormat(name); });
+            [&](const std::string& name) { options.format = replicate::ParseFormat(name); });
   command.add_option("--base", options.base, "Where definitions and first rows come from")
       ->type_name("DB|empty");
   command
@@ -55,7 +35,8 @@ void AddKafkaSourceOptions(CLI::App& command, replicate::KafkaOptions& options) 
       .add_option_function<std::vector<std::string>>(
           "--accept",
           [&](const std::vector<std::string>& names) {
-            for (const std::string& name : names) options.accepted.insert(ParseRisk(name));
+            for (const std::string& name : names)
+              options.accepted.insert(replicate::ParseRisk(name));
           },
           "Go on despite: gap, new-partitions, flat-intervals, null-arrays")
       ->type_name("RISK")

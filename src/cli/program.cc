@@ -71,6 +71,7 @@ int RunProgram(int argc, char** argv) {
     AddDigestCommand(app, console);
     AddAdviseCommand(app, console);
     AddBenchCommand(app, console);
+    AddServeCommands(app, console);
     AddSegmentCommand(app);
     AddManualCommands(app);
     app.parse(argc, argv);

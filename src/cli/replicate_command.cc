@@ -13,8 +13,8 @@
 #include "follow/database.h"
 #include "kafka/address.h"
 #include "pg/url.h"
+#include "replicate/kafka/choose_target.h"
 #include "replicate/kafka/source.h"
-#include "replicate/kafka/target.h"
 #include "replicate/postgres/database.h"
 #include "replicate/resync.h"
 
@@ -102,29 +102,6 @@ void AddOptions(CLI::App& command, Options& options) {
   AddPlacementOptions(command, options.target.load);
 }
 
-replicate::OpenTarget ChooseTarget(const std::string& place, const Options& options) {
-  if (place == options.source && options.target.into_schema.empty()) {
-    throw Error(ErrorKind::kUsage, "the source cannot be a target too");
-  }
-  if (kafka::IsKafkaUrl(place)) {
-    return [place, &options](const std::string& stream, Job& job) {
-      return replicate::OpenKafkaTarget(place, {.config = options.kafka.config, .stream = stream},
-                                        job);
-    };
-  }
-  if (!pg::IsDatabaseUrl(place)) {
-    throw Error(ErrorKind::kUsage, Excerpt(place) + " is not a database",
-                "a folder to capture into goes after --store");
-  }
-  return [place, &options](const std::string& stream, Job& job) {
-    follow::DatabaseOptions target = options.target;
-    target.stream = stream;
-    // Its rows are the ones that the store starts from.
-    target.replace = target.replace || place == options.kafka.base;
-    return follow::OpenDatabase(place, std::move(target), job);
-  };
-}
-
 void ReplicateDatabase(const Options& options, RunningJob& running, Console& console) {
   const replicate::ReplicateRequest& request = options.request;
   replicate::wal::DatabaseCapture capture(options.source, options.database);
@@ -170,7 +147,8 @@ void Run(const CLI::App& command, Options& options, Console& console) {
   replicate::ReplicateRequest& request = options.request;
   if (!request.store.empty()) request.store = options.common.Resolve(request.store);
   for (const std::string& target : options.targets) {
-    request.targets.push_back(ChooseTarget(options.common.Resolve(target), options));
+    request.targets.push_back(replicate::ChooseTarget(
+        options.common.Resolve(target), options.source, options.target, options.kafka));
   }
   RunningJob running(options.common.Settle(), console, true);
   if (kafka::IsKafkaUrl(options.source)) return ReplicateKafka(options, running, console);

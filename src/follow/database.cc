@@ -21,7 +21,15 @@ using warehouse::Marker;
 using Clock = std::chrono::steady_clock;
 using Condition = Standing::Condition;
 
-class Database final : public Target {
+int64_t BytesOf(const Task& task) {
+  int64_t bytes = 0;
+  for (const store::Entry& entry : task.entries) {
+    for (const store::File& file : entry.files()) bytes += file.bytes;
+  }
+  return bytes;
+}
+
+class Database final : public DatabaseTarget {
  public:
   Database(const std::string& url, DatabaseOptions options, Job& job)
       : url_(url),
@@ -34,6 +42,15 @@ class Database final : public Target {
   }
 
   [[nodiscard]] std::string label() const override { return label_; }
+
+  void Aim(DatabaseOptions options, bool completes) override {
+    options_ = std::move(options);
+    options_.load.faithful = true;
+    next_survey_ = {};
+    troubles_.clear();
+    lessons_.commits.clear();
+    if (completes) surroundings_.Expect();
+  }
 
   bool LeaveAlone(const std::set<std::string>& tables) override {
     left_alone_ = tables;
@@ -68,6 +85,13 @@ class Database final : public Target {
     std::string hint;
     Clock::duration delay{};
     Clock::time_point until;
+    bool is_damage = false;
+  };
+
+  struct Done {
+    std::string action;
+    int64_t rows = 0;
+    int64_t bytes = 0;
   };
 
   Link& link() {
@@ -97,9 +121,14 @@ class Database final : public Target {
 
     std::vector<Standing> standings;
     for (Plan& plan : plans) {
-      if (const auto done = done_.find(plan.pairing.head.table); done != done_.end()) {
-        std::tie(plan.standing.action, plan.standing.rows) = done->second;
+      const std::string& id = plan.pairing.head.table;
+      if (const auto done = done_.find(id); done != done_.end()) {
+        plan.standing.action = done->second.action;
+        plan.standing.rows = done->second.rows;
+        plan.standing.bytes = done->second.bytes;
       }
+      plan.standing.is_damaged =
+          plan.standing.is_stuck() && troubles_.contains(id) && troubles_.at(id).is_damage;
       const bool is_of_note = !plan.standing.action.empty() || plan.standing.is_stuck();
       if (!plan.pairing.is_dropped || is_of_note) standings.push_back(plan.standing);
     }
@@ -136,7 +165,7 @@ class Database final : public Target {
       controls_ = replica.ReadControls(store.id());
       markers_.clear();
       found_.clear();
-      for (Marker& marker : replica.Markers()) markers_[marker.table] = std::move(marker);
+      ReadMarkers(state);
     }
     if (controls_.promoted && !options_.overrules()) {
       throw Promoted(label_ + " has been promoted, and follows no store any more",
@@ -166,6 +195,21 @@ class Database final : public Target {
     }
     AwaitDetachedNames(store, plans);
     return plans;
+  }
+
+  void ReadMarkers(const store::State& state) {
+    warehouse::Replica& replica = *link().replica;
+    if (!options_.by_state) {
+      for (Marker& marker : replica.Markers()) markers_[marker.table] = std::move(marker);
+      return;
+    }
+    std::set<TableName> names;
+    for (const auto& [id, head] : state.tables) names.insert(TargetName(head.name, options_));
+    if (names.empty()) return;
+    for (Found& found : replica.Inspect(std::vector(names.begin(), names.end()))) {
+      if (found.marker) markers_[found.name] = *found.marker;
+      found_[found.name] = std::move(found);
+    }
   }
 
   /// In a stream, a detached partition becomes a table as its former table catches up.
@@ -279,7 +323,7 @@ class Database final : public Target {
       if (!updates[i].landings.empty()) next_survey_ = {};
       plan.found = std::move(updated[i].found);
       troubles_.erase(plan.pairing.head.table);
-      done_[plan.pairing.head.table] = {plan.standing.action, updated[i].rows};
+      done_[plan.pairing.head.table] = {plan.standing.action, updated[i].rows, BytesOf(*plan.task)};
       if (!plan.found.marker) continue;
       markers_[plan.found.name] = *plan.found.marker;
       found_[plan.found.name] = plan.found;
@@ -337,13 +381,14 @@ class Database final : public Target {
     Trouble& trouble = troubles_[plan.pairing.head.table];
     const Clock::duration delay = std::clamp<Clock::duration>(2 * trouble.delay, 500ms, 1min);
     trouble = {condition, plan.standing.problem, plan.standing.hint, delay, Clock::now() + delay};
+    trouble.is_damage = dynamic_cast<const store::Damage*>(&error) != nullptr;
     if (options_.once) trouble.until = Clock::time_point::max();
   }
 
   /// Remembers a target that is meant to have all tables, and takes back its promotion.
   void RecordChoice(const store::Store& store, std::span<const Plan> plans) {
     const auto& [tables, excluded] = options_.choice;
-    if (!tables.empty() || !options_.into.empty() || options_.only_marked ||
+    if (!tables.empty() || !options_.into.empty() || options_.only_marked || options_.by_state ||
         std::ranges::none_of(plans,
                              [](const Plan& plan) { return plan.found.marker.has_value(); })) {
       return;
@@ -372,13 +417,14 @@ class Database final : public Target {
   // By the tables' ids.
   Planner::Lessons lessons_;
   std::map<std::string, Trouble> troubles_;
-  std::map<std::string, std::pair<std::string, int64_t>> done_;  // In this call: what, and rows.
+  std::map<std::string, Done> done_;  // In this call.
   std::set<std::string> whole_files_;
 };
 
 }  // namespace
 
-std::unique_ptr<Target> OpenDatabase(const std::string& url, DatabaseOptions options, Job& job) {
+std::unique_ptr<DatabaseTarget> OpenDatabase(const std::string& url, DatabaseOptions options,
+                                             Job& job) {
   return std::make_unique<Database>(url, std::move(options), job);
 }
 

@@ -27,11 +27,23 @@ struct DatabaseOptions {
   bool at_moment = false;    // The user named the version.
   bool only_marked = false;  // Just the tables that the target has, whatever their names there.
   bool dry_run = false;
+  /// The state that it is given has been cut down to the tables and schemas that it is to bring, so
+  /// it need look at no other table's marker. None of them may be a stream's.
+  bool by_state = false;
 
   [[nodiscard]] bool overrules() const { return once && (replace || adopt); }
 };
 
+/// A Target that keeps its sessions and staging tables from one call to the next.
+class DatabaseTarget : public Target {
+ public:
+  /// Sets it to other work, and forgets what it has seen. `access` and `load` must not change. With
+  /// `completes`, the next call makes missing views and foreign keys even if it changes no table.
+  virtual void Aim(DatabaseOptions options, bool completes) = 0;
+};
+
 /// Does not connect yet.
-std::unique_ptr<Target> OpenDatabase(const std::string& url, DatabaseOptions options, Job& job);
+std::unique_ptr<DatabaseTarget> OpenDatabase(const std::string& url, DatabaseOptions options,
+                                             Job& job);
 
 }  // namespace caravan::follow

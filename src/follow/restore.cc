@@ -13,8 +13,8 @@ namespace caravan::follow {
 namespace {
 
 std::unique_ptr<Target> Open(const RestoreRequest& request, Job& job) {
-  return request.open_other ? request.open_other(job)
-                            : OpenDatabase(request.target, request.options, job);
+  if (request.open_other) return request.open_other(job);
+  return OpenDatabase(request.target, request.options, job);
 }
 
 void CatchUpOnce(store::Store& store, RestoreRequest request, Restored& restored, Job& job) {

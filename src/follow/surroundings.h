@@ -20,6 +20,8 @@ class Surroundings {
   void Prepare(Link& link, const store::Store& store, const store::State& state);
   /// Says that a table is about to be made, or to change in a way that may concern others.
   void Expect(const warehouse::Update& update);
+  /// Says that tables may have been made by others.
+  void Expect() { is_complete_ = false; }
   /// Afterwards. Does nothing unless one of those found something to do.
   void Complete(Link& link, const store::Store& store, std::span<const Plan> plans);
 

@@ -28,7 +28,9 @@ struct Standing {
   int64_t rows = 0;            // That were moved just now.
   std::string problem;
   std::string hint;
-  std::string action;  // What was done just now: "create", "reload", "apply", "adopt", "drop".
+  std::string action;       // What was done just now: "create", "reload", "apply", "adopt", "drop".
+  int64_t bytes = 0;        // Of the store's files that it took.
+  bool is_damaged = false;  // It has failed for a file of the store.
 
   [[nodiscard]] bool is_stuck() const {
     return condition == Condition::kHeld || condition == Condition::kFailed;

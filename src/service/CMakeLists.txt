@@ -1,3 +1,6 @@
 caravan_library(service PUBLIC caravan_core PRIVATE nlohmann_json::nlohmann_json)
 add_subdirectory(web)
 add_subdirectory(api)
+add_subdirectory(config)
+add_subdirectory(state)
+add_subdirectory(engine)

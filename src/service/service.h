@@ -32,7 +32,7 @@ class Refusal : public Error {
 };
 
 /// All that the API can ask and do. Safe from any thread. A call may wait for the state file's
-/// disk, and GetChain() and Restore() for a store; none waits for a database. A change is durable
+/// disk, but never for a store or a database. A change is durable
 /// when its call returns, and is logged with `actor`, the name of the caller's token.
 class Service {
  public:
@@ -58,7 +58,7 @@ class Service {
   virtual Page<JobView> ListJobs(const JobFilter& filter, const Paging& paging) = 0;
   /// For one that has failed, was cancelled, or is backing off.
   virtual JobView Retry(int64_t id, const std::string& actor) = 0;
-  /// For one that is queued or running. The latter ends soon after.
+  /// For one that is queued, has failed, or is running. The last ends soon after.
   virtual JobView Cancel(int64_t id, const std::string& actor) = 0;
 
   virtual std::vector<QueueView> ListQueues() = 0;
@@ -75,7 +75,7 @@ class Service {
                              int limit) = 0;
   /// Queues a job that overwrites the target's table.
   virtual JobView Restore(const RestoreOrder& order, const std::string& actor) = 0;
-  /// Queues a job after which a pinned, paused or held table follows again. Ignores the version.
+  /// Queues a job that lets a pinned or paused table follow again. Ignores the version.
   virtual JobView Resume(const RestoreOrder& order, const std::string& actor) = 0;
 
   virtual std::vector<WorkerView> ListWorkers() = 0;

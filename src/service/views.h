@@ -121,6 +121,7 @@ struct JobView {
   std::optional<Time> retry_at;  // It is queued, and backing off.
   std::string error;
   std::string hint;
+  bool is_open = false;  // It is not done, and no later job has taken over.
 };
 
 struct JobFilter {
@@ -129,6 +130,7 @@ struct JobFilter {
   std::string queue;
   std::string place;
   std::string table;  // Its whole name.
+  bool only_open = false;
 };
 
 /// Each place has a queue of its own name, whose limits and pause hold for all its work. A
@@ -136,8 +138,8 @@ struct JobFilter {
 struct QueueView {
   struct Lane {
     JobKind kind = JobKind::kBackup;  // kBackup, kRestore or kCopy.
-    int limit = 0;                    // Of runs at once. Small jobs share a run.
-    int64_t running = 0;              // Jobs.
+    int limit = 0;        // Of runs at once, which small jobs share; for kCopy, of files.
+    int64_t running = 0;  // Jobs.
     int64_t waiting = 0;
   };
 
@@ -196,6 +198,17 @@ struct Overview {
   std::vector<Throughput> throughput;  // Oldest first, with no gaps.
 };
 
+/// One version of a table.
+struct Link {
+  int64_t version = 0;
+  Time time;
+  std::string kind;      // "snapshot", "changes" or "dropped".
+  bool is_base = false;  // The latest version is read from here on.
+  int64_t rows = 0;      // In its files.
+  int64_t bytes = 0;
+  std::string diff_value;
+};
+
 struct TableView {
   struct Target {
     std::string name;
@@ -212,6 +225,7 @@ struct TableView {
   int64_t links = 0;    // Change sets since its base.
   bool dropped = false;
   std::vector<Target> targets;
+  std::vector<Link> recent;  // Its last 20 versions, oldest first.
 };
 
 struct TableFilter {
@@ -224,15 +238,7 @@ struct TablePage : Page<TableView> {
 };
 
 struct ChainView {
-  struct Link {
-    int64_t version = 0;
-    Time time;
-    std::string kind;      // "snapshot", "changes" or "dropped".
-    bool is_base = false;  // The latest version is read from here on.
-    int64_t rows = 0;      // In its files.
-    int64_t bytes = 0;
-    std::string diff_value;
-  };
+  using Link = service::Link;
 
   TableView table;
   std::vector<Link> links;  // Oldest first.

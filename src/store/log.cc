@@ -16,6 +16,7 @@ constexpr int64_t kCheckpointEvery = 32;
 constexpr int64_t kEntriesForOneCommit = 100;
 /// Of older checkpoints, the first in each span of so many versions stays.
 constexpr Version kMilestoneSpan = 1024;
+constexpr size_t kLargeCommitBytes = 4 << 20;
 
 /// Entries are kept in the order of their tables' ids.
 const Entry* FindIn(const std::vector<Entry>& entries, const std::string& table, Version version) {
@@ -47,11 +48,55 @@ Log::Log(storage::Folder& folder, std::string site) : folder_(folder), site_(std
   Load();
 }
 
+Log::Log(storage::Folder& folder, std::shared_ptr<Log> whole)
+    : folder_(folder), site_(whole->site_), kept_(whole->kept_), whole_(std::move(whole)) {}
+
+void Log::Include(std::span<const TableName> names) {
+  if (!whole_) return;
+  included_.insert(names.begin(), names.end());
+  Refresh();
+}
+
+void Log::Forget() const {
+  ForgetCommits();
+  kept_->large.Clear();
+  kept_->floors.Clear();
+}
+
+void Log::Narrow() {
+  const State& all = whole_->state_;
+  state_ = {.version = all.version,
+            .commit = all.commit,
+            .site = all.site,
+            .time = all.time,
+            .floor = all.floor,
+            .schemas = all.schemas,
+            .streams = all.streams,
+            .fenced = all.fenced};
+  for (const TableName& name : included_) {
+    if (const Head* const head = all.Find(name)) state_.tables[head->table] = *head;
+    const auto [first, last] = whole_->Dropped().equal_range(name);
+    for (const auto& [same, id] : std::ranges::subrange(first, last))
+      state_.tables[id] = all.tables.at(id);
+  }
+  state_.IndexNames();
+}
+
+const std::multimap<TableName, std::string>& Log::Dropped() {
+  if (dropped_) return *dropped_;
+  dropped_.emplace();
+  for (const auto& [id, head] : state_.tables) {
+    if (head.dropped) dropped_->emplace(head.name, id);
+  }
+  return *dropped_;
+}
+
 void Log::Load() {
   // An expiry may delete what was just listed.
   for (int tries = 3;; --tries) {
     try {
-      commits_.Clear();
+      Forget();
+      dropped_.reset();
       state_ = StartFor(INT64_MAX);
       work_to_open_ = 0;
       const std::vector<Version> listed = ListNumbered(folder_, kLogFolder, state_.version);
@@ -83,6 +128,12 @@ State Log::StartFor(Version version) const {
 
 bool Log::Refresh() {
   const Version known = state_.version;
+  if (whole_) {
+    const std::scoped_lock lock(whole_->turn_);
+    whole_->Refresh();
+    Narrow();
+    return state_.version > known;
+  }
   const std::string id = state_.commit;
   std::vector<std::shared_ptr<const Commit>> news;
   while (std::ssize(news) < kCheckpointEvery) {
@@ -112,11 +163,22 @@ bool Log::IsStillThere(Version version, const std::string& id) const {
 }
 
 void Log::Take(const Commit& commit) {
+  if (!commit.purged.empty() ||
+      std::ranges::count(commit.entries, Entry::Kind::kDropped, &Entry::kind) > 0) {
+    dropped_.reset();
+  }
   state_.Apply(commit);
   work_to_open_ += kEntriesForOneCommit + std::ssize(commit.entries);
 }
 
 bool Log::TryAppend(Commit commit) {
+  if (whole_) {
+    const std::scoped_lock lock(whole_->turn_);
+    const bool is_appended =
+        whole_->state_.commit == state_.commit && whole_->TryAppend(std::move(commit));
+    Narrow();
+    return is_appended;
+  }
   commit.version = state_.version + 1;
   commit.id = RandomId();
   commit.previous = state_.commit;
@@ -201,14 +263,16 @@ void Log::CheckpointIfDue() {
 }
 
 std::shared_ptr<const Commit> Log::TryRead(Version version) const {
-  if (auto commit = commits_.Find(version)) return commit;
+  if (auto commit = kept_->commits.Find(version)) return commit;
+  if (auto commit = kept_->large.Find(version)) return commit;
   const std::string name = Numbered(kLogFolder, version);
   const auto bytes = folder_.Read(name);
   if (!bytes) return nullptr;
   auto commit = Decode<Commit>(*bytes, Locate(folder_, name));
   if (commit.version != version) throw Damage(Locate(folder_, name) + " holds another version");
   Stamp(commit, version, commit.id, commit.time);
-  return commits_.Put(version, std::move(commit), bytes->size());
+  auto& cache = bytes->size() > kLargeCommitBytes ? kept_->large : kept_->commits;
+  return cache.Put(version, std::move(commit), bytes->size());
 }
 
 std::shared_ptr<const Commit> Log::Read(Version version) const {
@@ -227,10 +291,10 @@ std::optional<Checkpoint> Log::ReadCheckpoint(std::string_view folder, Version v
 
 std::shared_ptr<const Checkpoint> Log::floor() const {
   if (state_.floor == 0) return nullptr;
-  if (auto floor = floors_.Find(state_.floor)) return floor;
+  if (auto floor = kept_->floors.Find(state_.floor)) return floor;
   auto floor = ReadCheckpoint(kFloorFolder, state_.floor);
   if (!floor) throw Damage(Locate(folder_, Numbered(kFloorFolder, state_.floor)) + " is missing");
-  return floors_.Put(state_.floor, std::move(*floor), 1);
+  return kept_->floors.Put(state_.floor, std::move(*floor), 1);
 }
 
 State Log::At(Version version) const {

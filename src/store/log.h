@@ -1,7 +1,11 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -18,6 +22,17 @@ namespace caravan::store {
 class Log {
  public:
   Log(storage::Folder& folder, std::string site);
+  /// A view of `whole`, through which it refreshes and appends. Its state has just the tables, live
+  /// or dropped, whose names Include() is given.
+  Log(storage::Folder& folder, std::shared_ptr<Log> whole);
+
+  /// For a view: also refreshes it. Any other log has all tables anyway.
+  void Include(std::span<const TableName> names);
+  /// To be held by whoever uses a log that has views.
+  [[nodiscard]] std::mutex& turn() { return turn_; }
+  /// Free what was kept of ordinary commits, or of all files. Safe from any thread.
+  void ForgetCommits() const { kept_->commits.Clear(); }
+  void Forget() const;
 
   [[nodiscard]] const State& state() const { return state_; }
   [[nodiscard]] const std::string& site() const { return site_; }
@@ -45,7 +60,17 @@ class Log {
   [[nodiscard]] std::vector<Entry> Chain(const Head& head) const;
 
  private:
+  /// What was read, which a log shares with its views.
+  struct Kept {
+    Cache<Version, Commit> commits{8 << 20};
+    Cache<Version, Commit> large{0};  // One of very many tables, which would push all others out.
+    Cache<Version, Checkpoint> floors{0};
+  };
+
   void Load();
+  /// With the whole log's turn.
+  void Narrow();
+  const std::multimap<TableName, std::string>& Dropped();
   /// The latest usable checkpoint up to `version`, or else the floor, or else the empty store.
   [[nodiscard]] State StartFor(Version version) const;
   [[nodiscard]] std::shared_ptr<const Commit> TryRead(Version version) const;
@@ -59,8 +84,12 @@ class Log {
   std::string site_;
   State state_;
   int64_t work_to_open_ = 0;  // Since the last checkpoint, counted in entries.
-  mutable Cache<Version, Commit> commits_{8 << 20};
-  mutable Cache<Version, Checkpoint> floors_{0};
+  std::shared_ptr<Kept> kept_ = std::make_shared<Kept>();
+
+  std::mutex turn_;
+  std::optional<std::multimap<TableName, std::string>> dropped_;  // The ids, once a view has asked.
+  std::shared_ptr<Log> whole_;                                    // Null unless it is a view.
+  std::set<TableName> included_;
 };
 
 }  // namespace caravan::store

@@ -161,4 +161,10 @@ Mirrored Mirror(const std::string& from, const std::string& to, bool dry_run, Jo
   return Mirrorer(*source, site.get(), dry_run, job).Run();
 }
 
+Mirrored Mirror(Store& from, Store& to, Job& job) {
+  to.Refresh();
+  from.Refresh();
+  return Mirrorer(from, &to, /*dry_run=*/false, job).Run();
+}
+
 }  // namespace caravan::store

@@ -62,6 +62,12 @@ Store::Store(std::unique_ptr<storage::Folder> folder, const Identity& identity)
       log_(std::make_unique<Log>(*folder_, identity.site)),
       blobs_(std::make_unique<Blobs>(*folder_)) {}
 
+Store::Store(std::unique_ptr<storage::Folder> folder, const std::shared_ptr<Store>& whole)
+    : folder_(std::move(folder)),
+      id_(whole->id_),
+      log_(std::make_unique<Log>(*folder_, std::shared_ptr<Log>(whole, whole->log_.get()))),
+      blobs_(std::make_unique<Blobs>(*folder_)) {}
+
 Store::~Store() = default;
 
 bool Store::is_second_site() const { return state().version > 0 && state().site != log_->site(); }

@@ -64,7 +64,10 @@ class Store {
   [[nodiscard]] Schema SchemaOf(const Blob& blob) const;
 
  private:
+  friend class SharedStore;
+
   Store(std::unique_ptr<storage::Folder> folder, const Identity& identity);
+  Store(std::unique_ptr<storage::Folder> folder, const std::shared_ptr<Store>& whole);
 
   std::unique_ptr<storage::Folder> folder_;
   std::string id_;

@@ -14,6 +14,10 @@ enum class MessageFormat : std::uint8_t { kDebezium, kGoldenGate };
 /// What cannot be known from the messages, and so stops the stream unless the user accepts it.
 enum class Risk : std::uint8_t { kGap, kNewPartitions, kFlatIntervals, kNullArrays };
 
+/// These throw Error(kUsage).
+MessageFormat ParseFormat(const std::string& name);
+Risk ParseRisk(const std::string& name);
+
 struct KafkaOptions {
   std::string config;  // A file of librdkafka's properties.
   MessageFormat format = MessageFormat::kDebezium;

@@ -1,0 +1,32 @@
+#include "replicate/kafka/choose_target.h"
+
+#include "kafka/address.h"
+#include "pg/url.h"
+#include "replicate/kafka/target.h"
+
+namespace caravan::replicate {
+
+OpenTarget ChooseTarget(const std::string& place, const std::string& source,
+                        const follow::DatabaseOptions& database, const KafkaOptions& kafka) {
+  if (place == source && database.into_schema.empty()) {
+    throw Error(ErrorKind::kUsage, "the source cannot be a target too");
+  }
+  if (kafka::IsKafkaUrl(place)) {
+    return [place, config = kafka.config](const std::string& stream, Job& job) {
+      return OpenKafkaTarget(place, {.config = config, .stream = stream}, job);
+    };
+  }
+  if (!pg::IsDatabaseUrl(place)) {
+    throw Error(ErrorKind::kUsage, Excerpt(place) + " is not a database",
+                "a folder to capture into goes after --store");
+  }
+  // The rows of the base are the ones that the store starts from.
+  return [place, database, is_base = place == kafka.base](const std::string& stream, Job& job) {
+    follow::DatabaseOptions options = database;
+    options.stream = stream;
+    options.replace = options.replace || is_base;
+    return follow::OpenDatabase(place, std::move(options), job);
+  };
+}
+
+}  // namespace caravan::replicate
