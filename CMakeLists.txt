@@ -16,6 +16,6 @@ include(cmake/targets.cmake)
 
 # A folder uses only those listed before it.
 foreach(folder core http storage pg changes files delta store warehouse kafka archive copy follow backup
-               replicate health rebalance service cli)
+               replicate spark health rebalance service cli)
   add_subdirectory(src/${folder})
 endforeach()

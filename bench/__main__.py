@@ -3,7 +3,19 @@
 import argparse
 import sys
 
-from bench import archive, citus, copy, greenplum, pages, rebalance, replicate, report, store, tpcds
+from bench import (
+    archive,
+    citus,
+    copy,
+    greenplum,
+    pages,
+    rebalance,
+    replicate,
+    report,
+    spark,
+    store,
+    tpcds,
+)
 from bench.race import CaravanError
 
 # Each is a module with add_options(parser) and run(options).
@@ -15,6 +27,7 @@ BENCHMARKS = {
     "store": store,
     "replicate": replicate,
     "archive": archive,
+    "spark": spark,
     "tpcds": tpcds,
     "rebalance": rebalance,
 }

@@ -1,11 +1,14 @@
-"""Apache Spark in one local JVM, with extra jars from Maven."""
+"""Apache Spark in one local JVM, with extra jars from Maven; and Spark 3.5 on Java 8."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from harness.maven import classpath
@@ -22,7 +25,8 @@ DELTA_SETTINGS = {
 def spark_session(
     artifacts: Sequence[str] = (), settings: Mapping[str, str] | None = None, cores: int = 1
 ) -> Iterator[SparkSession]:
-    """Once in a process, since later sessions would get the first one's JVM and class path."""
+    """In a JVM of its own. PySpark can have just one, so any earlier session ends."""
+    _end_jvm()
     os.environ.update(SPARK_LOCAL_IP=HOST, PYSPARK_PYTHON=sys.executable)
     with TemporaryDirectory(prefix="caravan-") as folder:
         builder = SparkSession.builder.master(f"local[{cores}]")
@@ -43,4 +47,28 @@ def spark_session(
         try:
             yield session
         finally:
-            session.stop()
+            if SparkContext._active_spark_context is session.sparkContext:
+                _end_jvm()
+
+
+def _end_jvm() -> None:
+    if session := SparkSession._instantiatedSession:
+        session.stop()
+    if gateway := SparkContext._gateway:
+        gateway.shutdown()
+        gateway.proc.communicate()  # It ends with its input.
+        SparkContext._gateway = SparkContext._jvm = None
+
+
+def connector_jar() -> Path:
+    if "CARAVAN_SPARK_JAR" not in os.environ:
+        raise RuntimeError("CARAVAN_SPARK_JAR is not set; start this through ./run")
+    return Path(os.environ["CARAVAN_SPARK_JAR"])
+
+
+def java_8() -> Path:
+    """The oldest Java that Spark 3.5 runs on, installed on first use. It has a javac beside it."""
+    script = 'root=$1; source "$root/tools/environments.sh"; enter_environment harness/java8'
+    checkout = Path(__file__).resolve().parent.parent
+    found = subprocess.check_output(["bash", "-ec", f"{script}; type -P java", "bash", checkout])
+    return Path(found.decode().strip())

@@ -1,4 +1,4 @@
-"""Checks the format and the code of C++, Python, JavaScript and shell files."""
+"""Checks the format and the code of C++, Python, Java, JavaScript and shell files."""
 
 import argparse
 import os
@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from tools import CHECKOUT, clang_tidy
+from tools import CHECKOUT, clang_tidy, java
 
 Check = Callable[[list[Path]], bool]
 WEB = CHECKOUT / "src" / "service" / "web"
@@ -53,6 +53,8 @@ def main() -> int:
     typed = [path for path in python if not path.is_relative_to(CHECKOUT / "tests")]
     web = [path for path in files if path.is_relative_to(WEB) or path.name == "openapi.json"]
     web = [path for path in web if path.suffix in (".js", ".css", ".html", ".json")]
+    connector = [path for path in files if path.is_relative_to(CHECKOUT / "spark")]
+    connector = [path for path in connector if path.suffix == ".java"]
     fix = options.fix
     checks: list[tuple[str, Check, list[Path]]] = [
         ("clang-format", tool("clang-format", "--Werror", "-i" if fix else "--dry-run"), cpp),
@@ -62,6 +64,9 @@ def main() -> int:
         ("shellcheck", tool("shellcheck", "--external-sources"), list(filter(is_shell, files))),
         ("biome", tool("biome", "check", "--error-on-warnings", *["--write"] * fix), web),
         ("tsc", check_page_types, [path for path in web if path.suffix == ".js"]),
+        ("google-java-format", lambda paths: java.check_format(paths, fix), connector),
+        ("checkstyle", java.check_style, connector),
+        ("javac", java.check_warnings, connector),
         ("clang-tidy", clang_tidy.check, cpp),
     ]
     failed = []

@@ -14,6 +14,7 @@ caravan_library(cli
          caravan_replicate_postgres
          caravan_service_api
          caravan_service_engine
+         caravan_spark
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 target_compile_definitions(caravan_cli PRIVATE CLI11_COMPILE CARAVAN_VERSION="${PROJECT_VERSION}")
 

@@ -72,6 +72,7 @@ int RunProgram(int argc, char** argv) {
     AddAdviseCommand(app, console);
     AddBenchCommand(app, console);
     AddServeCommands(app, console);
+    AddSparkCommand(app);
     AddSegmentCommand(app);
     AddManualCommands(app);
     app.parse(argc, argv);

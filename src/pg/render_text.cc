@@ -192,6 +192,9 @@ void ToText(const arrow::Array& array, Cells& cells) {
       });
       return MarkInfinities<int64_t>(array, cells);
     }
+    case Id::INTERVAL_MONTHS:
+      return AddEach<int32_t>(
+          array, cells, [](int32_t months, char* out) { return WriteInterval(months, 0, 0, out); });
     case Id::INTERVAL_MONTH_DAY_NANO:
       return AddEach<arrow::MonthDayNanoIntervalType::c_type>(array, cells, [](auto v, char* out) {
         return WriteInterval(v.months, v.days, v.nanoseconds, out);

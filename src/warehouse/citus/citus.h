@@ -2,12 +2,15 @@
 
 #include "warehouse/citus/shards.h"
 #include "warehouse/postgres/postgres.h"
+#include "warehouse/postgres/sharing.h"
 #include "warehouse/postgres/write_counters.h"
 
 namespace caravan::citus {
 
 /// PostgreSQL with the Citus extension.
-class Citus final : public postgres::Postgres, public postgres::WriteCounters {
+class Citus final : public postgres::Postgres,
+                    public postgres::WriteCounters,
+                    public postgres::Sharing {
  public:
   Citus(pg::Connection connection, const warehouse::Access& access, Job& job);
 
@@ -26,6 +29,12 @@ class Citus final : public postgres::Postgres, public postgres::WriteCounters {
                         const warehouse::LoadOptions& options) override;
   [[nodiscard]] bool LoadsInPlace(const Route& route) const override;
   std::unique_ptr<Sink> OpenLoader(postgres::Load load, const Route& route) override;
+
+  std::string WhyUnshared(const postgres::Scan& scan) override;
+  std::vector<postgres::Scan> Locate(const postgres::Scan& scan) override;
+  [[nodiscard]] int CountHomes(const Definition& table) const override;
+  [[nodiscard]] postgres::Estimate ReadPlan(std::span<const std::string> plan) const override;
+  void AskEverywhere(pg::Connection& session, const std::string& sql) const override;
 
  protected:
   std::shared_ptr<postgres::Snapshot> TakeSnapshot(

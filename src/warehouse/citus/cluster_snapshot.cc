@@ -75,7 +75,8 @@ ClusterSnapshot::ClusterSnapshot(std::unique_ptr<WriterPause> pause, pg::Connect
     : Snapshot(std::move(leader), relations,
                // More sessions, or more connections of one, would each see a moment of their own.
                {.settings = options.settings + "SET citus.max_adaptive_executor_pool_size = 1;",
-                .shared = false},
+                .shared = false,
+                .writable = options.writable},
                job),
       pause_(std::move(pause)) {
   PinCoordinatorsSessions();

@@ -25,12 +25,15 @@ class ShardSink final : public Sink {
   [[nodiscard]] std::string label() const override { return load_.label; }
 
   void Start() override {
+    guard_ = load_.session ? load_.session : load_.pool->Acquire();
     // A move or a split would leave behind the rows that are on their way. Releases differ in the
-    // lock that those take, and this one keeps out all of them.
-    guard_ = load_.pool->Acquire();
-    guard_->Execute(fmt::format(
-        "BEGIN; SET LOCAL lock_timeout = '5min'; LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE",
-        load_.relation.sql()));
+    // lock that those take, and this one keeps out all of them. It would keep out other loaders
+    // too, so a caller with a session of its own counts the rows in the end instead.
+    if (!load_.session) {
+      guard_->Execute(fmt::format(
+          "BEGIN; SET LOCAL lock_timeout = '5min'; LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE",
+          load_.relation.sql()));
+    }
     shards_ = FindShards();
   }
 
@@ -63,7 +66,7 @@ class ShardSink final : public Sink {
                   "run the copy again");
     }
     RequireRightShards();
-    guard_->Execute("COMMIT");
+    if (!load_.session) guard_->Execute("COMMIT");
     return {.rows = stored_, .rejected = rejected_};
   }
 

@@ -173,15 +173,14 @@ std::unique_ptr<Sink> Greenplum::OpenLoader(postgres::Load load, const Route& ro
 std::shared_ptr<postgres::Snapshot> Greenplum::TakeSnapshot(
     pg::Connection leader, std::span<const postgres::Relation> relations,
     const postgres::Snapshot::Options& options) {
-  return Postgres::TakeSnapshot(
-      std::move(leader), relations,
-      // A segment's processes may have been replaced since this was first set, and new ones lack
-      // it.
-      {.settings = options.settings + "SET extra_float_digits = 3;",
-       // Older releases export only the coordinator's part of a snapshot, and nothing tells them
-       // apart. The segments work side by side under one session anyway.
-       .shared = false,
-       .writable = true});
+  return Postgres::TakeSnapshot(std::move(leader), relations,
+                                // A segment's processes may have been replaced since this was first
+                                // set, and new ones lack it.
+                                {.settings = options.settings + "SET extra_float_digits = 3;",
+                                 // Older releases export only the coordinator's part of a snapshot,
+                                 // and the segments work side by side under one session anyway.
+                                 .shared = false,
+                                 .writable = true});
 }
 
 std::unique_ptr<warehouse::TableSource> Greenplum::OpenScan(postgres::Scan scan) {

@@ -5,12 +5,15 @@
 #include "warehouse/greenplum/layouts.h"
 #include "warehouse/greenplum/routes.h"
 #include "warehouse/postgres/postgres.h"
+#include "warehouse/postgres/sharing.h"
 #include "warehouse/postgres/write_counters.h"
 
 namespace caravan::greenplum {
 
 /// Greenplum 6 and 7, Greengage and Apache Cloudberry.
-class Greenplum final : public postgres::Postgres, public postgres::WriteCounters {
+class Greenplum final : public postgres::Postgres,
+                        public postgres::WriteCounters,
+                        public postgres::Sharing {
  public:
   Greenplum(pg::Connection connection, const warehouse::Access& access, Job& job);
 
@@ -29,6 +32,13 @@ class Greenplum final : public postgres::Postgres, public postgres::WriteCounter
   Route ChooseLoadRoute(const Table& target, const std::vector<std::string>& key,
                         const warehouse::LoadOptions& options) override;
   std::unique_ptr<Sink> OpenLoader(postgres::Load load, const Route& route) override;
+
+  std::string WhyUnshared(const postgres::Scan& scan) override;
+  std::vector<postgres::Scan> Locate(const postgres::Scan& scan) override;
+  [[nodiscard]] int CountHomes(const Definition& table) const override;
+  [[nodiscard]] std::string HomeCondition(int number, int count) const override;
+  [[nodiscard]] bool HasRoutesForPieces() const override { return true; }
+  [[nodiscard]] std::string AnywhereClause() const override { return "DISTRIBUTED RANDOMLY"; }
 
  protected:
   std::shared_ptr<postgres::Snapshot> TakeSnapshot(

@@ -17,8 +17,11 @@ namespace {
 
 class DatabaseDestination final : public Destination {
  public:
-  DatabaseDestination(Postgres& warehouse, warehouse::LoadOptions options)
-      : warehouse_(warehouse), options_(std::move(options)), workshop_(warehouse, options_) {
+  DatabaseDestination(Postgres& warehouse, warehouse::LoadOptions options, Delegate* delegate)
+      : warehouse_(warehouse),
+        options_(std::move(options)),
+        delegate_(delegate),
+        workshop_(warehouse, options_, delegate) {
     publisher_ = std::make_unique<pg::Pool>(warehouse.Connect(), nullptr, warehouse.job());
     publisher_->UseOnlyFirst();
   }
@@ -33,7 +36,8 @@ class DatabaseDestination final : public Destination {
     pg::Connection& session = publisher_->first();
     RequireShortName(rows.name.schema);
     RequireShortName(rows.name.name);
-    std::optional<Table> target = warehouse_.Describe(session, rows.name);
+    std::optional<Table> target = delegate_ != nullptr ? delegate_->Describe(session, rows.name)
+                                                       : warehouse_.Describe(session, rows.name);
     const TableName name = target ? target->name : InCurrentSchema(session, rows.name);
     Claim(name);
     if (target) {
@@ -54,12 +58,14 @@ class DatabaseDestination final : public Destination {
     Start();
     const pg::Pool::Lease session = publisher_->Acquire();
     try {
+      if (delegate_ != nullptr) delegate_->BeforePublishing(*session);
       ExistingTable::Apply(*session, existing_);
       workshop_.Link(*session);
       if (!doomed_.empty()) {
         session->Execute(fmt::format("DROP TABLE {}", fmt::join(doomed_, ", ")));
       }
       workshop_.Reveal(*session);
+      if (delegate_ != nullptr) delegate_->AfterPublishing(*session);
       ClearMarkers(*session, std::vector(targets_.begin(), targets_.end()));
       session->Commit();
     } catch (const pg::ServerError& error) {
@@ -121,9 +127,10 @@ class DatabaseDestination final : public Destination {
     const auto start = [this, &table, route] {
       Start();
       const auto builders = [this]() -> pg::Pool& { return workshop_.builders(); };
-      return OpenLoading(warehouse_,
-                         table.Start(publisher_->Acquire(), builders, existing_, workshop_.names()),
-                         table.target().name, table.columns(), route);
+      return workshop_.OpenLoading(
+          table.Start(delegate_ != nullptr ? nullptr : publisher_->Acquire(), builders, existing_,
+                      workshop_.names()),
+          table.target().name, table.columns(), route);
     };
     return std::make_unique<TableSink>(
         table.target().name.label(), route, start,
@@ -148,6 +155,7 @@ class DatabaseDestination final : public Destination {
 
   Postgres& warehouse_;
   warehouse::LoadOptions options_;
+  Delegate* delegate_;
   Workshop workshop_;
   std::unique_ptr<pg::Pool> publisher_;  // One session, whose transaction publishes.
   std::set<TableName> targets_;
@@ -164,8 +172,9 @@ class DatabaseDestination final : public Destination {
 }  // namespace
 
 std::unique_ptr<Destination> OpenDestination(Postgres& warehouse,
-                                             const warehouse::LoadOptions& options) {
-  return std::make_unique<DatabaseDestination>(warehouse, options);
+                                             const warehouse::LoadOptions& options,
+                                             Delegate* delegate) {
+  return std::make_unique<DatabaseDestination>(warehouse, options, delegate);
 }
 
 }  // namespace caravan::postgres

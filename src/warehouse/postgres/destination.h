@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "warehouse/postgres/delegate.h"
 #include "warehouse/postgres/postgres.h"
 
 namespace caravan::postgres {
@@ -9,6 +10,7 @@ namespace caravan::postgres {
 /// Loads any number of tables and publishes them in one transaction. New tables are built under
 /// hidden names by many sessions; existing ones are changed by the publishing session alone.
 std::unique_ptr<Destination> OpenDestination(Postgres& warehouse,
-                                             const warehouse::LoadOptions& options);
+                                             const warehouse::LoadOptions& options,
+                                             Delegate* delegate = nullptr);
 
 }  // namespace caravan::postgres

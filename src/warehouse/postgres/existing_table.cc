@@ -131,7 +131,7 @@ Load ExistingTable::Start(const pg::Pool::Lease& session,
   const bool related = std::ranges::any_of(all, [this](const ExistingTable* other) {
     return IsReferredToBy(*other) || other->IsReferredToBy(*this);
   });
-  if (options_.mode != Mode::kMerge && !options_.lock_late && !related &&
+  if (session && options_.mode != Mode::kMerge && !options_.lock_late && !related &&
       warehouse_.LoadsInPlace(route_)) {
     Lock(*session);
     Empty(*session, std::array{this});
@@ -144,7 +144,7 @@ Load ExistingTable::Start(const pg::Pool::Lease& session,
   const Placement placement = warehouse_.PlaceStaging(target_.Select(loaded_columns()), key_);
   const std::string shape =
       fmt::format("({}) {}", fmt::join(columns, ", "), placement.distribution);
-  if (!placement.distribute) {
+  if (session && !placement.distribute) {
     staging_ = names.Hide({"pg_temp", ""});
     session->Execute(fmt::format("CREATE TEMP TABLE {} {}", staging_->sql(), shape));
     return {.relation = *staging_, .session = session};
@@ -152,7 +152,7 @@ Load ExistingTable::Start(const pg::Pool::Lease& session,
   staging_ = names.Hide({target_.name.schema, ""});
   const pg::Pool::Lease builder = builders().Acquire();
   builder->Execute(fmt::format("CREATE UNLOGGED TABLE {} {}", staging_->sql(), shape));
-  placement.distribute(*builder, *staging_);
+  if (placement.distribute) placement.distribute(*builder, *staging_);
   return {.relation = *staging_, .pool = &builders()};
 }
 

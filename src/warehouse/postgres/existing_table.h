@@ -25,7 +25,8 @@ class ExistingTable {
   [[nodiscard]] const Route& route() const { return route_; }
 
   /// Readies the target or a staging table, and says how to load it. `all` are the run's tables,
-  /// and `builders` gives sessions that commit on their own.
+  /// and `builders` gives sessions that commit on their own. With no `session`, the rows are
+  /// staged where any session can add to them.
   Load Start(const pg::Pool::Lease& session, const std::function<pg::Pool&()>& builders,
              std::span<ExistingTable* const> all, HiddenNames& names);
   void SetStaged(int64_t rows) { staged_rows_ = rows; }

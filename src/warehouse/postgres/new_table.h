@@ -23,6 +23,8 @@ class NewTable {
 
   [[nodiscard]] const TableName& hidden() const { return members_.front(); }
   [[nodiscard]] const Table& table() const { return table_; }
+  /// May be changed until Create().
+  [[nodiscard]] Placement& placement() { return placement_; }
 
   /// Makes it with all that a row is checked against. From then on table() has the columns as
   /// the server made them.

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "warehouse/postgres/sharing.h"
+
 namespace caravan::postgres {
 namespace {
 
@@ -22,12 +24,8 @@ std::string_view WithoutSemicolon(std::string_view sql) {
 /// Planning also locks a query's tables before its snapshot is taken.
 void Explain(Scan& scan) {
   const auto plan = scan.snapshot->leader().Query("EXPLAIN " + scan.SelectSql()).Texts();
-  const auto number_after = [&top = plan.front()](std::string_view word) {
-    const size_t at = top.rfind(word);
-    return at == std::string::npos ? 0 : std::strtod(top.c_str() + at + word.size(), nullptr);
-  };
-  scan.parts.front().bytes =
-      static_cast<int64_t>(std::min(number_after(" rows=") * number_after(" width="), 1e18));
+  const auto [rows, width] = Estimate::Of(plan.front());
+  scan.parts.front().bytes = static_cast<int64_t>(std::min(rows * width, 1e18));
   scan.sorted = !plan.front().starts_with("Gather Motion") ||
                 (plan.size() > 1 && Trim(plan[1]).starts_with("Merge Key"));
 }

@@ -42,8 +42,9 @@ Snapshot::Snapshot(pg::Connection leader, std::span<const Relation> relations,
   if (!touches.empty()) session.Execute(options.settings + touches);
   const std::string import =
       options.imported.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteLiteral(options.imported);
+  const bool is_for_a_query = relations.empty() && import.empty();
   session.Execute(
-      fmt::format("BEGIN {} {}; {}; {} {} {} SELECT 1", relations.empty() ? "" : kRepeatable,
+      fmt::format("BEGIN {} {}; {}; {} {} {} SELECT 1", is_for_a_query ? "" : kRepeatable,
                   options.writable ? "" : "READ ONLY", import, options.settings, locks, touches));
   if (options.shared && !relations.empty()) {
     id_ = session.Query("SELECT pg_catalog.pg_export_snapshot()")[0].Text(0);

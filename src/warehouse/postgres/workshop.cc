@@ -6,9 +6,10 @@
 
 namespace caravan::postgres {
 
-Workshop::Workshop(Postgres& warehouse, const warehouse::LoadOptions& options)
+Workshop::Workshop(Postgres& warehouse, const warehouse::LoadOptions& options, Delegate* delegate)
     : warehouse_(warehouse),
       options_(options),
+      delegate_(delegate),
       prerequisites_(warehouse.job(), options.faithful),
       steward_(options, warehouse.job()) {}
 
@@ -21,11 +22,14 @@ std::unique_ptr<Sink> Workshop::Add(pg::Connection& session, Table rows,
   const std::string hint =
       rows.definition ? "" : "choose the column's type with --cast COLUMN=TYPE";
   NewTable& table = tables_.emplace_back(std::move(rows), options_, warehouse_, names_, steward_);
+  if (delegate_ != nullptr) {
+    table.placement().distribution = delegate_->CreateClause(table.placement().distribution);
+  }
   const Route route = warehouse_.ChooseLoadRoute(table.table(), {}, options_);
   const auto start = [this, &table, route, hint, starting = std::move(starting)] {
     starting();
     table.Create(*builders().Acquire());
-    return OpenLoading(warehouse_, {.relation = table.hidden(), .hint = hint, .pool = &builders()},
+    return OpenLoading({.relation = table.hidden(), .hint = hint, .pool = &builders()},
                        table.table().name, table.table().columns, route);
   };
   return std::make_unique<TableSink>(
@@ -36,6 +40,12 @@ std::unique_ptr<Sink> Workshop::Add(pg::Connection& session, Table rows,
 void Workshop::Open(pg::Connection& session) {
   names_.Claim(session);
   prerequisites_.Create(session);
+}
+
+TableSink::Loading Workshop::OpenLoading(Load load, const TableName& name,
+                                         const std::vector<Column>& columns, const Route& route) {
+  if (delegate_ != nullptr) return {delegate_->OpenLoader(load.relation, name, columns, names_)};
+  return postgres::OpenLoading(warehouse_, std::move(load), name, columns, route);
 }
 
 void Workshop::Link(pg::Connection& session) {

@@ -5,8 +5,10 @@
 #include <memory>
 #include <mutex>
 
+#include "warehouse/postgres/delegate.h"
 #include "warehouse/postgres/new_table.h"
 #include "warehouse/postgres/prerequisites.h"
+#include "warehouse/postgres/table_sink.h"
 
 namespace caravan::postgres {
 
@@ -14,13 +16,18 @@ namespace caravan::postgres {
 class Workshop {
  public:
   /// `options` must outlive it.
-  Workshop(Postgres& warehouse, const warehouse::LoadOptions& options);
+  Workshop(Postgres& warehouse, const warehouse::LoadOptions& options,
+           Delegate* delegate = nullptr);
 
   /// Plans a table with a qualified name, and changes nothing. Its sink first calls `starting`.
   std::unique_ptr<Sink> Add(pg::Connection& session, Table rows, std::function<void()> starting);
   /// Before any sink starts: makes the schemas and types that they need. The hidden tables count
   /// as a live run's for as long as `session` lasts.
   void Open(pg::Connection& session);
+
+  /// As the function of that name, unless the rows are a delegate's to bring.
+  TableSink::Loading OpenLoading(Load load, const TableName& name,
+                                 const std::vector<Column>& columns, const Route& route);
 
   /// These two are for the publishing transaction.
   void Link(pg::Connection& session);
@@ -37,6 +44,7 @@ class Workshop {
  private:
   Postgres& warehouse_;
   const warehouse::LoadOptions& options_;
+  Delegate* delegate_;
   HiddenNames names_;
   Prerequisites prerequisites_;
   Steward steward_;

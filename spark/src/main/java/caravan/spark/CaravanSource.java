@@ -1,5 +1,6 @@
 package caravan.spark;
 
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Locale;
 import java.util.Map;
@@ -14,6 +15,9 @@ import org.apache.spark.sql.connector.expressions.Transform;
 import org.apache.spark.sql.sources.BaseRelation;
 import org.apache.spark.sql.sources.CreatableRelationProvider;
 import org.apache.spark.sql.sources.DataSourceRegister;
+import org.apache.spark.sql.types.ArrayType;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.MapType;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 import scala.Tuple2;
@@ -27,6 +31,11 @@ public final class CaravanSource
   @Override
   public String shortName() {
     return "caravan";
+  }
+
+  @Override
+  public String toString() {
+    return shortName();
   }
 
   /** A table that is written to need not exist, so Spark must not ask for its schema. */
@@ -63,7 +72,8 @@ public final class CaravanSource
       Tuple2<String, String> option = each.next();
       options.put(option._1(), option._2());
     }
-    BatchLoad.write(rows, new CaseInsensitiveStringMap(options), mode.name().toLowerCase(Locale.ROOT));
+    BatchLoad.write(
+        rows, new CaseInsensitiveStringMap(options), mode.name().toLowerCase(Locale.ROOT));
     return new BaseRelation() {
       @Override
       public SQLContext sqlContext() {
@@ -75,6 +85,22 @@ public final class CaravanSource
         return rows.schema();
       }
     };
+  }
+
+  /**
+   * Spark 4 asks this, and by default leaves out intervals. Variants and shapes would come in its
+   * own encoding.
+   */
+  public boolean supportsDataType(DataType type) {
+    if (type instanceof StructType) {
+      return Arrays.stream(((StructType) type).fields())
+          .allMatch(field -> supportsDataType(field.dataType()));
+    } else if (type instanceof ArrayType) {
+      return supportsDataType(((ArrayType) type).elementType());
+    } else if (type instanceof MapType) {
+      return supportsDataType(((MapType) type).valueType());
+    }
+    return !type.typeName().matches("variant|geo.*");
   }
 
   @Override

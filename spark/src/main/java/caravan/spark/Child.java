@@ -34,6 +34,7 @@ final class Child implements AutoCloseable {
 
   private static final Logger LOG = LoggerFactory.getLogger(Caravan.class);
   private static final long DETOUR_NANOS = TimeUnit.MINUTES.toNanos(5);
+
   /** When the segments last failed to reach a task of this JVM, which takes seconds to find out. */
   private static final Map<String, Long> DETOURS = new ConcurrentHashMap<>();
 

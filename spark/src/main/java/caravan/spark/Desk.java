@@ -99,7 +99,8 @@ final class Desk implements RpcEndpoint {
   }
 
   private Object answer(JsonNode question) throws IOException, InterruptedException {
-    Stage stage = actions.awaitStage(question.get("stage").asInt(), question.get("attempt").asInt());
+    Stage stage =
+        actions.awaitStage(question.get("stage").asInt(), question.get("attempt").asInt());
     int partition = question.get("partition").asInt();
     Reading.Round round;
     synchronized (this) {

@@ -126,7 +126,8 @@ final class Json {
     } else if (value instanceof byte[]) {
       StringBuilder hex = new StringBuilder();
       for (byte each : (byte[]) value) {
-        hex.append(Character.forDigit(each >> 4 & 15, 16)).append(Character.forDigit(each & 15, 16));
+        hex.append(Character.forDigit(each >> 4 & 15, 16))
+            .append(Character.forDigit(each & 15, 16));
       }
       return hex.toString();
     } else if (value instanceof Decimal) {

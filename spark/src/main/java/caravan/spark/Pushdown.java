@@ -107,7 +107,8 @@ final class Pushdown
 
   @Override
   public Scan build() {
-    String description = "caravan " + name + ", PushedFilters: " + Arrays.toString(filters) + others;
+    String description =
+        "caravan " + name + ", PushedFilters: " + Arrays.toString(filters) + others;
     Plan plan = request.has("aggregates") ? aggregated : null;
     return new CaravanScan(description, options, request.deepCopy(), schema, plan);
   }

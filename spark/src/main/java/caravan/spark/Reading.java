@@ -1,7 +1,6 @@
 package caravan.spark;
 
 import com.fasterxml.jackson.databind.node.ObjectNode;
-import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -27,6 +26,7 @@ final class Reading {
   private final int partitions;
   private final boolean mayMix;
   private final long patienceNanos;
+
   /** By the action, cache or shuffle that has rows of them. */
   private final Map<String, Round> rounds = new HashMap<>();
 
@@ -43,16 +43,7 @@ final class Reading {
 
   /** {@code caches} are those that the stage fills with rows of this scan. */
   Round roundFor(Stage stage, List<String> caches, int partition) {
-    List<String> keepers = new ArrayList<>(caches);
-    if (stage.shuffle != null && stage.isPartial) {
-      keepers.add(stage.shuffle);
-    }
-    Round round = keepers.stream().map(rounds::get).filter(r -> r != null).findFirst().orElse(null);
-    // Outside a query, take() and toLocalIterator() run a job for each few partitions.
-    boolean goesOn = !stage.isOfQuery && stage.isPartial && !rounds.containsKey(stage.action);
-    if (round == null && goesOn && latest != null && !latest.read.get(partition)) {
-      round = latest;
-    }
+    Round round = findEarlier(stage, caches, partition);
     if (round != null && round.snapshot.hasEnded() && !round.actions.contains(stage.action)) {
       if (!mayMix) {
         throw new CaravanException(
@@ -71,14 +62,31 @@ final class Reading {
     round.actions.add(stage.action);
     round.caches.addAll(caches);
     round.mayGoOn |= !stage.isOfQuery;
-    keepers.add(stage.action);
+    rounds.put(stage.action, round);
     if (stage.shuffle != null) {
-      keepers.add(stage.shuffle);
+      rounds.put(stage.shuffle, round);
     }
-    for (String keeper : keepers) {
-      rounds.put(keeper, round);
+    for (String cache : caches) {
+      rounds.put(cache, round);
     }
     return round;
+  }
+
+  /** The round whose rows Spark will put together with the partition's, if there is one. */
+  private Round findEarlier(Stage stage, List<String> caches, int partition) {
+    for (String cache : caches) {
+      if (rounds.containsKey(cache)) {
+        return rounds.get(cache);
+      }
+    }
+    if (!stage.isPartial) {
+      return null;
+    } else if (stage.shuffle != null) {
+      return rounds.get(stage.shuffle);
+    }
+    // Outside a query, take() and toLocalIterator() run a job for each few partitions.
+    boolean goesOn = !stage.isOfQuery && !rounds.containsKey(stage.action);
+    return goesOn && latest != null && !latest.read.get(partition) ? latest : null;
   }
 
   /** An action has ended, or a cache is gone. */

@@ -1,0 +1,120 @@
+#include "warehouse/postgres/pieces.h"
+
+#include <algorithm>
+#include <map>
+
+#include "warehouse/postgres/copy_source.h"
+#include "warehouse/postgres/sharing.h"
+
+namespace caravan::postgres {
+namespace {
+
+void ReadAll(Source& source, const BatchHandler& handle) {
+  while (const auto slice = source.NextSlice()) slice->read(handle);
+  source.Finish();
+}
+
+/// One server's share of a piece.
+struct Visit {
+  std::unique_ptr<warehouse::Warehouse> warehouse;
+  std::shared_ptr<Snapshot> snapshot;
+
+  [[nodiscard]] Postgres& server() const { return dynamic_cast<Postgres&>(*warehouse); }
+};
+
+std::shared_ptr<Snapshot> Import(Postgres& server, const warehouse::Subject& subject,
+                                 const std::string& id) {
+  pg::Connection session = ConnectToRead(server, subject);
+  try {
+    const bool writable = Sharing::Of(server).HasRoutesForPieces();  // For temporary tables.
+    const Snapshot::Options options{ReadSettings(server), false, writable, id};
+    return std::make_shared<Snapshot>(std::move(session), std::span<const Relation>(), options,
+                                      server.job());
+  } catch (const pg::ServerError& error) {
+    throw Error(fmt::format("the snapshot of this read has ended: {}", error.what()),
+                "run it again; a pooler or load balancer must lead every session to one server");
+  }
+}
+
+}  // namespace
+
+pg::Connection ConnectToRead(Postgres& warehouse, const warehouse::Subject& subject) {
+  pg::Connection session = warehouse.Connect();
+  // The server then lets go of the locks within minutes if this machine vanishes.
+  session.Execute(
+      "SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10; "
+      "SET tcp_keepalives_count = 6");
+  if (!subject.setup.empty()) session.Execute(subject.setup);
+  return session;
+}
+
+std::string ReadSettings(const Postgres& warehouse) {
+  // Partitions are read one by one, so they must be pruned one by one. Greenplum's segments are
+  // sure to keep a float's digits only if they are told in the transaction.
+  return "SET constraint_exclusion = on; SET extra_float_digits = 3;" +
+         warehouse.dialect().Since(
+             90500, warehouse.access().row_security ? "SET row_security = on;" : "", "");
+}
+
+void ReadByCopy(Scan scan, Job& job, const BatchHandler& handle) {
+  constexpr int64_t kMostRows = 1 << 20;
+  if (scan.table.columns.empty()) {
+    const int64_t rows = scan.snapshot->leader().Query(scan.query)[0].Int(0);
+    for (int64_t left = rows; left > 0; left -= kMostRows) handle({std::min(left, kMostRows)});
+    return;
+  }
+  scan.parts.resize(1);
+  CopySource source(std::move(scan), {}, job);
+  ReadAll(source, handle);
+}
+
+}  // namespace caravan::postgres
+
+namespace caravan::warehouse {
+
+std::optional<Route> ReadPiece(const Opener& open, const Subject& subject,
+                               const std::vector<Column>& columns, const Piece& piece, Job& job,
+                               const BatchHandler& handle) {
+  std::map<std::pair<std::string, std::string>, postgres::Visit> visits;
+  for (const Piece::Read& read : piece.reads) {
+    postgres::Visit& visit = visits[{read.host, read.port}];
+    if (!visit.warehouse) {
+      visit.warehouse = open(read.host, read.port);
+      visit.snapshot = postgres::Import(visit.server(), subject, read.snapshot);
+    }
+    // Planning takes every lock that reading will need.
+    pg::Connection& session = visit.snapshot->leader();
+    try {
+      session.Execute("SET lock_timeout = 500");
+      session.Query("EXPLAIN " + read.sql);
+      session.Execute("RESET lock_timeout");
+    } catch (const pg::ServerError& error) {
+      if (error.state() == "55P03") return std::nullopt;
+      throw;
+    }
+  }
+
+  // With the table's key, each segment sends the rows that it has.
+  const auto definition = std::make_shared<Definition>();
+  definition->distribution = {Definition::Distribution::Kind::kHashed, piece.key};
+  definition->members.resize(1);
+  Route route;
+  for (const Piece::Read& read : piece.reads) {
+    const postgres::Visit& visit = visits.at({read.host, read.port});
+    postgres::Scan scan{.table = {.name = subject.table, .columns = columns},
+                        .parts = {{.bytes = piece.bytes}},
+                        .query = read.sql,
+                        .snapshot = visit.snapshot};
+    if (columns.empty() || !postgres::Sharing::Of(visit.server()).HasRoutesForPieces()) {
+      postgres::ReadByCopy(std::move(scan), job, handle);
+      continue;
+    }
+    scan.table.definition = definition;
+    const auto source = visit.server().OpenScan(std::move(scan));
+    route = source->route();
+    postgres::ReadAll(*source, handle);
+  }
+  return route;
+}
+
+}  // namespace caravan::warehouse

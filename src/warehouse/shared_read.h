@@ -1,0 +1,118 @@
+#pragma once
+
+// One read of a table or a query, whose pieces are read by other processes.
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "warehouse/warehouse.h"
+
+namespace caravan::warehouse {
+
+/// Where the rows are.
+struct Subject {
+  TableName table;
+  std::string query;  // In place of a table.
+  std::string setup;  // SQL that each session runs first.
+  /// The user vouches that the query or view gives the same rows each time it sees the same data.
+  bool is_deterministic = false;
+  std::string scratch_schema;  // For a copy of the rows; by default the current one.
+};
+
+/// Which of them, as pieces of SQL.
+struct Wanted {
+  std::vector<Column> columns;  // With none, the batches just count the rows.
+  std::string where;
+  std::optional<int64_t> limit;  // Each piece may stop there.
+  /// If there are any, one for each column: first what to group by, then the aggregates.
+  std::vector<std::string> totals;
+  size_t groups = 0;
+};
+
+/// How to cut them. With nothing set: by segment, shard or range of pages.
+struct Cut {
+  int count = 0;
+  std::string column;  // Into `count` ranges, or else by value.
+  std::string lower;   // Spread the ranges evenly between these, whatever the rows are.
+  std::string upper;
+  std::string hash;  // An expression, to go with `count`.
+  int slots = 1;     // How many pieces can be read at once.
+
+  [[nodiscard]] bool is_given() const { return count > 0 || !column.empty(); }
+  [[nodiscard]] bool is_by_value() const { return count == 0 && !column.empty(); }
+};
+
+/// What is settled before there is a snapshot, and holds for any.
+struct Outline {
+  enum class Way : std::uint8_t {
+    kShared,   // The readers import the snapshot.
+    kCopied,   // They cannot, and read a hidden copy of the rows.
+    kRelayed,  // There is one piece, which the holder of the snapshot reads.
+  };
+
+  Way way = Way::kShared;
+  int pieces = 1;
+  /// Of a cut by value, each piece's. The last also takes any that has come since,
+  std::vector<std::optional<std::string>> values;
+  bool refuses_new_values = false;  // unless the caller relies on them.
+  std::optional<int64_t> rows;      // Estimates, where there is ground for them.
+  std::optional<int64_t> bytes;
+};
+
+/// All that another process needs to read some of the rows, as often as it likes.
+struct Piece {
+  struct Read {
+    std::string host;
+    std::string port;
+    std::string snapshot;
+    std::string sql;
+  };
+
+  std::vector<Read> reads;
+  std::vector<std::string> key;  // Of the table's distribution.
+  int64_t bytes = 0;
+};
+
+struct Description {
+  Table table;
+  bool is_utf8 = false;  // The database's encoding.
+};
+
+/// Holds the snapshot and the locks, or the copy, for as long as it lives.
+class SharedRead {
+ public:
+  static Description Describe(Warehouse& warehouse, const Subject& subject);
+  /// Holds nothing afterwards.
+  static Outline Plan(Warehouse& warehouse, const Subject& subject, const Wanted& wanted,
+                      const Cut& cut);
+  /// Throws unless the subject still has the `known` columns.
+  static std::unique_ptr<SharedRead> Open(Warehouse& warehouse, const Subject& subject,
+                                          const std::vector<Column>& known, const Wanted& wanted,
+                                          const Cut& cut, const Outline& outline);
+
+  virtual ~SharedRead() = default;
+
+  /// nullopt if only Relay() can give its rows.
+  virtual std::optional<Piece> Share(size_t piece) = 0;
+  /// Reads a piece here.
+  virtual void Relay(size_t piece, const BatchHandler& handle) = 0;
+  /// Whether another session is waiting for one of its locks.
+  virtual bool IsInTheWay() = 0;
+};
+
+/// Connects to a server of the warehouse.
+using Opener =
+    std::function<std::unique_ptr<Warehouse>(const std::string& host, const std::string& port)>;
+
+/// Hands over the rows of `piece`, and returns the route that they took. Returns nullopt, before
+/// any row, if DDL is queued behind the SharedRead: waiting would be a deadlock that the server
+/// cannot see, so the piece must be relayed.
+std::optional<Route> ReadPiece(const Opener& open, const Subject& subject,
+                               const std::vector<Column>& columns, const Piece& piece, Job& job,
+                               const BatchHandler& handle);
+
+}  // namespace caravan::warehouse
