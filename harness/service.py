@@ -3,15 +3,16 @@
 import http.client
 import json
 import os
+import re
 import signal
-import sqlite3
 import subprocess
+import sys
 import threading
 import time
 import urllib.parse
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -145,6 +146,12 @@ def serving(folder: Path, text: str, env: Mapping[str, str] | None = None) -> It
             service.stop(signal.SIGKILL)
 
 
+def alter_state(state: Path, script: str) -> None:
+    """In a process of its own: sqlite3 does not load once a wheel has loaded an older libstdc++."""
+    program = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())"
+    subprocess.run([sys.executable, "-c", program, state], input=script, text=True, check=True)
+
+
 def add_history(state: Path, targets: Sequence[str], tables: int, jobs: int) -> None:
     """Gives a stopped service with one `mirror(targets)` a past, as if it had run for weeks.
 
@@ -185,6 +192,5 @@ def add_history(state: Path, targets: Sequence[str], tables: int, jobs: int) -> 
               40 * sum(rows), (:turn - 1) * sum(rows), 40 * (:turn - 1) * sum(rows), 0, 0
             FROM jobs WHERE id >= :first AND kind = 'backup' GROUP BY 1""",
     ]
-    with closing(sqlite3.connect(state)) as db, db:
-        for statement in statements:
-            db.execute(statement, values)
+    script = re.sub(r":(\w+)", lambda name: str(values[name[1]]), ";".join(statements))
+    alter_state(state, f"BEGIN; {script}; COMMIT")

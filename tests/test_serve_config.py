@@ -3,15 +3,13 @@
 # ruff: noqa: F401, F811
 
 import re
-import sqlite3
-from contextlib import closing
 
 import pytest
 from serve_fixtures import places, service, start
 from serve_fixtures import assert_same, config, deliver, jobs, make_tables, paused, target
 
 from harness.postgres import free_port, wait_until
-from harness.service import TOKEN
+from harness.service import TOKEN, alter_state
 
 ENV = {"CARAVAN_TOKEN": TOKEN}
 SMALLEST = """[serve]
@@ -182,6 +180,5 @@ def test_a_state_file_serves_one_process_of_its_own_format(service, caravan, tmp
     caravan("serve", "--check", env=ENV)
     assert service.stop() == 0
     for pragma, message in [("user_version", "newer Caravan"), ("application_id", "another pro")]:
-        with closing(sqlite3.connect(tmp_path / "caravan.db")) as state:
-            state.execute(f"PRAGMA {pragma} = 2")
+        alter_state(tmp_path / "caravan.db", f"PRAGMA {pragma} = 2")
         assert message in caravan("serve", env=ENV, code=1).stderr

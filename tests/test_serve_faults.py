@@ -216,7 +216,7 @@ def test_a_state_file_of_format_1_goes_on(start, places, db, other_db, tmp_path)
     """The fixture is never made again. It was left by kill -9, with `etl` paused."""
     shutil.copy(Path(__file__).parent / "fixtures" / "state-1.db", tmp_path / "caravan.db")
     make_tables(db, "done", "waiting", "failed")
-    service = start(config(places))
+    service = start(config(places, serve='history = "100y"'))
     states = {each["id"]: each["state"] for each in service.get("events")["events"]}
     assert states == {"done": "done", "failed": "failed", "waiting": "queued"}
     assert service.get("events/waiting")["diff"]["key"] == ["id"]
