@@ -65,6 +65,12 @@ def test_an_id_keeps_its_type(plan):
     assert {move["shard"] for move in plan(content)["moves"]} == {"007", 2**62 + 1}
 
 
+def test_a_whole_number_may_have_a_point(plan):
+    content = cluster([1, 1], [])
+    content["shards"][1] |= {"id": 2.0, "group": 1.0, "bytes": 1e9}
+    assert moved(plan(content, "--pin", 1)) == [(2, "w0", "w1")]
+
+
 def test_options_pin_drain_and_weigh(plan):
     assert moved(plan(cluster([5, 5], []), "--pin", 1)) == [(2, "w0", "w1")]
     assert moved(plan(cluster([5], [5]), "--drain", "w1")) == [(2, "w1", "w0")]
@@ -249,15 +255,15 @@ class Utilities:
         [row] = [row for row in self.rows if values.items() <= row.items()]
         return row
 
-    def ssh(self, address, command):
+    def ssh(self, _option, address, command):
         row = self.find(address=address, datadir=command.split(" -D ")[1])
         assert (row["role"], self.peer(row)["status"]) == ("p", "u")
         row["status"] = "stopped"
 
     def psql(self, *arguments):
-        assert "gp_request_fts_probe_scan" in arguments[-1]
         for row in self.rows:
             if row["status"] == "stopped":
+                assert "gp_request_fts_probe_scan" in arguments[-1]
                 row |= {"status": "d", "role": "m"}
                 self.peer(row)["role"] = "p"
 
@@ -346,5 +352,6 @@ def test_greenplum_refusals(plan, tmp_path):
     assert plan(rows, "--retire-host", "sdw", code=2)["error"] == 'no segment is on "sdw"'
     assert "cannot be passed" in plan(rows, "--add-host", "a;b", code=1)["error"]
     assert plan(rows, "--output", tmp_path, code=1)["error"] == f"{tmp_path} exists"
+    assert "contents 0 and 5 has a mirror" in plan(rows[:-1], code=1)["error"]
     rows[1]["status"] = "d"
     assert "the primary of content 0 is down" in plan(rows, code=1)["error"]

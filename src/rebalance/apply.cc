@@ -160,10 +160,8 @@ void Apply(pg::Connection& session, const CitusCluster& citus, const std::vector
                                             static_cast<double>(bytes)));
       job.Log(fmt::format("[{}/{}] moving {}{}", made + 1, moves.size(), what, left));
       doing = "move " + what;
-      session.Query(
-          "SELECT citus_move_shard_placement($1::bigint, $2::int, $3::int, "
-          "$4::citus.shard_transfer_mode)",
-          {shard.id, citus.node_ids[move.from], citus.node_ids[move.to], mode});
+      session.Query("SELECT citus_move_shard_placement($1::bigint, $2::int, $3::int, $4)",
+                    {shard.id, citus.node_ids[move.from], citus.node_ids[move.to], mode});
       ++made;
       bytes += shard.bytes;
       doing = "drop the old copy of " + what;

@@ -155,8 +155,11 @@ class Reader {
     citus_.minimum_threshold = std::stod(strategy.Text(2));
     settings.improvement = std::stod(strategy.Text(3));
     settings.base_cost =
-        session_.Query("SELECT current_setting('citus.rebalancer_by_disk_size_base_cost')")[0].Int(
-            0);
+        session_
+            .Query(
+                "SELECT pg_size_bytes(current_setting('citus.rebalancer_by_disk_size_base_cost'))")
+                [0]
+            .Int(0);
 
     // The server spells a function's name ready for SQL.
     const std::string leaders = pg::ArrayLiteral(citus_.leaders);

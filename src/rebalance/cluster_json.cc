@@ -53,6 +53,11 @@ class Entry {
 
   [[nodiscard]] std::string NameIn(const char* key, const nlohmann::json& value) const {
     if (value.is_number_integer()) return value.dump();
+    // Data frames write 7 as 7.0.
+    if (const double number = value.is_number() ? value.get<double>() : 0.5;
+        number == std::floor(number) && std::abs(number) < 0x1p53) {
+      return std::to_string(std::llround(number));
+    }
     if (!value.is_string() || value.get_ref<const std::string&>().empty())
       Refuse(key, "a name or a whole number");
     return value.get<std::string>();

@@ -68,7 +68,7 @@ void AddNotes(const ShardReport& report, Job& job) {
     job.Note("some moves have to wait for the disk space that these free; plan again afterwards");
   } else if (report.after.fullest > 1 + cluster.settings.threshold + 1e-9 && !is_explained) {
     job.Note(
-        fmt::format("the fullest node stays {:.0f}% above the mean: no further move was found that "
+        fmt::format("the fullest node stays {:.1f}% above the mean: no further move was found that "
                     "is allowed, fits and mends enough for its size",
                     100 * (report.after.fullest - 1)));
   }

@@ -103,6 +103,7 @@ def test_a_plan_changes_nothing_and_matches_its_export(lopsided, caravan, worker
     assert [(move["from"], move["to"]) for move in plan["moves"]] == [tuple(workers)] * 2
     assert (plan["citus"]["asked"], len(plan["citus"]["moves"])) == (True, 2)
     exported = json.loads((tmp_path / "cluster.json").read_text())
+    assert (exported["base_cost"], exported["threshold"]) == (100 << 20, 0.1)
     assert {shard["id"] for shard in exported["shards"]} == set(before)
     assert sum(shard["bytes"] for shard in exported["shards"]) == db.value(
         "SELECT citus_total_relation_size('orders') + citus_total_relation_size('lines')"
@@ -149,6 +150,8 @@ def test_a_rerun_goes_on_after_an_interruption(lopsided, caravan, citus, how):
         process = caravan.start("rebalance", db, "--apply")
         waiting = "SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
         wait_until(lambda: db.rows(waiting), "the second move")
+        if how == signal.SIGINT:
+            assert "another caravan rebalance" in caravan("rebalance", db, "--apply", code=1).stderr
         process.send_signal(how)
         stderr = process.communicate()[1]
         wait_until(lambda: not db.rows(waiting), "the move to be given up")
@@ -267,6 +270,27 @@ def test_drains_a_node_and_moves_schemas(lopsided, caravan, workers):
     }
     assert db.value("SELECT (TABLE a.t) + (TABLE a.u) + (TABLE b.t)") == 3
     assert caravan.json("rebalance", db)["moves"] == []
+
+
+def test_an_owner_who_is_no_superuser_moves_shards(lopsided, caravan, citus):
+    db = lopsided(*ORDERS)
+    name = db.value("SELECT current_database()")
+    db.run(f"CREATE ROLE owner_{name} LOGIN")
+    db.run(f"GRANT CREATE ON SCHEMA public TO owner_{name}")
+    db.run(f"ALTER TABLE orders OWNER TO owner_{name}")
+    caravan("rebalance", citus.database(name, f"owner_{name}"), "--apply")
+    assert counts(db) == [2, 2]
+
+
+def test_reads_replicas(citus_db, caravan, workers):
+    with citus_db.connect() as session:
+        for statement in ["SET citus.shard_replication_factor = 2", *ORDERS]:
+            session.execute(statement)
+    exported = json.loads(caravan("rebalance", citus_db, "--export", "-").stdout)
+    assert [[shard["node"], *shard["replicas"]] for shard in exported["shards"]] == [workers] * 32
+    plan = caravan.json("rebalance", citus_db, "--drain", workers[0])
+    assert plan["moves"] == []
+    assert plan["notes"][0].startswith("32 shards cannot leave")
 
 
 def test_names_the_tenant_to_isolate(lopsided, caravan):

@@ -47,6 +47,11 @@ std::vector<Content> ContentsOf(const Configuration& configuration) {
           fmt::format("the primary of content {} is down, and no mirror has taken over", id),
           "bring it back first");
     }
+    if (!contents.empty() && (content.mirror < 0) != (contents.front().mirror < 0)) {
+      throw Error(
+          fmt::format("only one of contents {} and {} has a mirror", by_id.begin()->first, id),
+          "Greenplum's utilities need mirrors for all segments, or for none");
+    }
     contents.push_back(content);
   }
   return contents;

@@ -27,7 +27,8 @@ struct Content {
   int mirror = -1;  // -1 if it has none.
 };
 
-/// In the order of their ids. Throws unless each has one primary that is up and at most one mirror.
+/// In the order of their ids. Throws unless each has one primary that is up, and all have one
+/// mirror or none has.
 std::vector<Content> ContentsOf(const Configuration& configuration);
 
 struct HostLoad {

@@ -157,12 +157,15 @@ class Writer {
     for (const Member& member : Acting(true)) {
       if (!member.can_go()) continue;
       step.commands.push_back(
-          fmt::format(R"(ssh {} ". $GPHOME/greenplum_path.sh && pg_ctl stop -m fast -D {}")",
+          fmt::format(R"(ssh -n {} ". $GPHOME/greenplum_path.sh && pg_ctl stop -m fast -D {}")",
                       Plain(member.it.address), Plain(member.it.datadir)));
       std::swap(member.it.is_primary, member.peer.is_primary);
       Relocate(member.it, member.goal, step);
     }
     step.commands.emplace_back("psql -d postgres -c 'SELECT gp_request_fts_probe_scan()'");
+    // This one waits until the mirrors have taken over.
+    step.commands.emplace_back(
+        R"x(psql -d postgres -c "SELECT count(*) FROM gp_dist_random('gp_id')")x");
     Add(std::move(step), "gprecoverseg", " -a");
   }
 

@@ -1,6 +1,5 @@
 #include "rebalance/shards/layout.h"
 
-#include <cmath>
 #include <ranges>
 
 namespace caravan::rebalance {
@@ -26,13 +25,10 @@ Layout::Layout(const Problem& problem, const Placement& origin)
 void Layout::SetBands(const Bands& bands) {
   for (int row = 0; row < problem_.rows; ++row) {
     for (int node = 0; node < problem_.nodes; ++node) {
-      const double capacity = problem_.capacity[node];
-      if (capacity == 0) continue;
-      const auto scaled = [&](double level) {
-        return std::llround(std::min(level * capacity, static_cast<double>(kUnlimited)));
-      };
+      if (problem_.capacity[node] == 0) continue;
       const int cell = problem_.Cell(row, node);
-      Replace(cell, {cells_[cell].load, scaled(bands[row].low), scaled(bands[row].high)});
+      Replace(cell, {cells_[cell].load, problem_.LoadAt(bands[row].low, node),
+                     problem_.LoadAt(bands[row].high, node)});
     }
   }
 }

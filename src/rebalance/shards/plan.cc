@@ -16,9 +16,16 @@ namespace {
 constexpr int kRounds = 3;
 constexpr int kRoundsToKeepThePromise = 12;
 constexpr int kBudgetHalvings = 10;
+constexpr int64_t kEffortForAPiece = 4'000;
+constexpr int64_t kLeastEffort = 200'000;
+constexpr int64_t kMostEffort = 3'000'000;
+
+/// Among very many pieces the first mending already fits well, and refining finds next to nothing.
+bool IsLarge(const Problem& problem) { return problem.pieces.size() > 20'000; }
 
 int64_t EffortFor(const Problem& problem) {
-  return std::clamp<int64_t>(4'000 * std::ssize(problem.pieces), 200'000, 3'000'000);
+  if (IsLarge(problem)) return kLeastEffort;
+  return std::clamp(kEffortForAPiece * std::ssize(problem.pieces), kLeastEffort, kMostEffort);
 }
 
 /// A cheap placement inside the bands, or else the nearest to them that was found. `known` is one
@@ -57,31 +64,55 @@ Placement Cheapest(const Problem& problem, const Bands& bands, const Placement& 
   return problem.Aligned(std::move(best.second), problem.home);
 }
 
+/// Each group as it is in the placement that moves less of it.
+Placement CheaperByGroup(const Problem& problem, Placement one, const Placement& other) {
+  std::vector<int64_t> saving(problem.groups);
+  for (size_t piece = 0; piece < one.size(); ++piece) {
+    const Piece& it = problem.pieces[piece];
+    if (one[piece] != problem.home[piece]) saving[it.row] += it.price;
+    if (other[piece] != problem.home[piece]) saving[it.row] -= it.price;
+  }
+  for (size_t piece = 0; piece < one.size(); ++piece) {
+    if (saving[problem.pieces[piece].row] > 0) one[piece] = other[piece];
+  }
+  return one;
+}
+
 /// A settled placement. The cheapest way to a balance may leave a further step worth taking, and
 /// that step may open a cheaper way to the better balance, so the two take turns.
 Placement Balanced(const Problem& problem) {
-  Placement known = problem.Aligned(BalanceGreedily(problem, problem.home).at, problem.home);
-  Bands promise = problem.Spread(known);
+  const Placement greedy = problem.Aligned(BalanceGreedily(problem, problem.home).at, problem.home);
+  Bands promise = problem.Spread(greedy);
   if (problem.rows > 1) promise.back().low = 0;
+
+  std::optional<std::tuple<bool, double, int64_t, Placement>> best;
+  const auto settle = [&](const Placement& from) {
+    Placement at = Settle(problem, from);
+    std::tuple candidate(!CanSchedule(problem, problem.home, at),
+                         Overreach(problem.Spread(at), promise),
+                         problem.Moved(problem.home, at, &Piece::price), at);
+    if (!best || candidate < *best) best = std::move(candidate);
+    return at;
+  };
   Bands bands = promise;
-  std::optional<std::pair<std::tuple<bool, double, int64_t>, Placement>> best;
+  Placement known = greedy;
   for (int round = 0; round < kRoundsToKeepThePromise; ++round) {
     const Placement cheap = Cheapest(problem, bands, known, EffortFor(problem), round);
-    known = Settle(problem, cheap);
+    known = settle(cheap);
+    const bool was_settled = known == cheap;
+    const Placement mixed = CheaperByGroup(problem, known, greedy);
+    if (mixed != known && CanSchedule(problem, problem.home, mixed)) settle(mixed);
+
+    const auto& [blocked, overreach, price, at] = *best;
+    const bool is_enough = was_settled || IsLarge(problem) || round + 1 >= kRounds;
+    if (!blocked && overreach == 0 && is_enough) break;
     const Bands spread = problem.Spread(known);
-    const std::tuple standing(!CanSchedule(problem, problem.home, known),
-                              Overreach(spread, promise),
-                              problem.Moved(problem.home, known, &Piece::price));
-    if (!best || standing < best->first) best.emplace(standing, known);
-    const auto [blocked, overreach, price] = best->first;
-    if (price == 0) break;
-    if (!blocked && overreach == 0 && (known == cheap || round + 1 >= kRounds)) break;
     for (int row = 0; row < problem.rows; ++row) {
       bands[row] = {std::max(spread[row].low, promise[row].low),
                     std::min(spread[row].high, promise[row].high)};
     }
   }
-  return std::move(best->second);
+  return std::get<Placement>(std::move(*best));
 }
 
 /// Draining comes first. What does not fit in the budget stays; the largest pieces go first.

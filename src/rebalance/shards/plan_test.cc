@@ -292,8 +292,11 @@ TEST(MakePlan, DoesNotShiftMuchToMendLittle) {
 
 TEST(MakePlan, SharesOutByCapacity) {
   Cluster cluster = WithSizes({std::vector<int64_t>(12, 10), {}});
-  cluster.nodes[1].capacity = 3;
-  EXPECT_EQ(MakePlan(cluster).moves.size(), 9);
+  for (const double unit : {1e-6, 1.0, 1e15}) {
+    cluster.nodes[0].capacity = unit;
+    cluster.nodes[1].capacity = 3 * unit;
+    EXPECT_EQ(MakePlan(cluster).moves.size(), 9);
+  }
 }
 
 TEST(MakePlan, MovesTheSmallestShardsToEvenTheirCount) {
@@ -309,6 +312,18 @@ TEST(MakePlan, FreesSpaceBeforeItIsNeeded) {
   cluster.shards[0].allowed = {{1}};
   cluster.shards[1].allowed = {{2}};
   EXPECT_EQ(MakePlan(cluster).moves, (std::vector<Move>{{1, 1, 2}, {0, 0, 1}}));
+}
+
+TEST(MakePlan, StopsHalfWayWhereNodesWouldWaitForEachOthersSpace) {
+  Cluster cluster = WithSizes({{100, 200}, {100}, {50}});
+  cluster.nodes[0].free_bytes = cluster.nodes[1].free_bytes = 0;
+  cluster.shards[1].pinned = cluster.shards[3].pinned = true;
+  cluster.shards[2].group = "other";
+  cluster.shards[2].allowed = {{0}};
+  const Plan plan = MakePlan(cluster);
+  EXPECT_TRUE(plan.short_of_room);
+  EXPECT_EQ(plan.moves, (std::vector<Move>{{0, 0, 2}}));
+  EXPECT_EQ(MakePlan(Replay(cluster, plan.moves)).moves, (std::vector<Move>{{2, 1, 0}, {0, 2, 1}}));
 }
 
 TEST(MakePlan, LeavesOpposedGroupsAloneForTheTotals) {

@@ -81,6 +81,9 @@ Problem::Problem(const Cluster& cluster, Balance balance)
     capacity.push_back(node.takes_shards() ? node.capacity : 0);
     room.push_back(node.free_bytes.value_or(kUnlimited));
   }
+  if (const double largest = std::ranges::max(capacity); largest > 0) {
+    for (double& each : capacity) each = std::ldexp(each, -std::ilogb(largest));
+  }
   const std::vector<int> row_of = AssignRows(cluster, balance);
   groups = row_of.empty() ? 1 : std::ranges::max(row_of) + 1;
   rows = groups == 1 ? 1 : groups + 1;
@@ -111,6 +114,10 @@ Problem::Problem(const Cluster& cluster, Balance balance)
   const double all_capacity = std::accumulate(capacity.begin(), capacity.end(), 0.0);
   for (double& each : mean) each = all_capacity > 0 ? each / all_capacity : 0;
   mean_of_rest = MeanOfRest(*this, all_capacity);
+}
+
+Load Problem::LoadAt(double level, int node) const {
+  return std::llround(std::min(level * capacity[node], static_cast<double>(kUnlimited)));
 }
 
 bool Problem::Suits(int piece, int node) const {
@@ -149,8 +156,10 @@ Bands Problem::Spread(const Placement& at) const {
     Band& band = bands.emplace_back(Aim(row));
     for (int node = 0; node < nodes; ++node) {
       if (capacity[node] == 0) continue;
-      const double level = static_cast<double>(loads[Cell(row, node)]) / capacity[node];
-      band = {std::min(band.low, level), std::max(band.high, level)};
+      const Load load = loads[Cell(row, node)];
+      const double level = static_cast<double>(load) / capacity[node];
+      if (load < LoadAt(band.low, node)) band.low = level;
+      if (load > LoadAt(band.high, node)) band.high = level;
     }
   }
   return bands;

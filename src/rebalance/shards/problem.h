@@ -49,7 +49,7 @@ struct Problem {
   int rows = 0;
   std::vector<Piece> pieces;
   Placement home;
-  std::vector<double> capacity;  // 0 for a node that takes no shards.
+  std::vector<double> capacity;  // Scaled to under 2; 0 for a node that takes no shards.
   std::vector<int64_t> room;     // The bytes of shards that each node can hold.
   std::vector<double> mean;      // Of each row, for each unit of capacity.
   /// The same without the pieces that overfill a node alone, and the nodes that they fill.
@@ -68,6 +68,8 @@ struct Problem {
   [[nodiscard]] Band Aim(int row) const {
     return {mean_of_rest[row] * (1 - threshold), AroundMean(row).high};
   }
+
+  [[nodiscard]] Load LoadAt(double level, int node) const;
 
   [[nodiscard]] bool Suits(int piece, int node) const;
   /// Whether it has to leave that node.

@@ -45,13 +45,21 @@ class Narrower {
       : problem_(problem), spread_(std::move(spread)), layout_(problem, at) {}
 
   /// While the fullest node sets the pace, filling the emptiest gains nothing.
-  std::optional<Placement> Narrow() {
+  bool Narrow() {
     const Band aim = problem_.Aim(problem_.totals());
     const double peak = LowestPeak(problem_);
-    const bool narrowed = Approach(&Band::high, peak, peak == aim.high ? kFinishingDiscount : 1) ||
-                          (spread_.back().high == aim.high && Approach(&Band::low, aim.low, 1));
-    return narrowed ? std::optional(layout_.at()) : std::nullopt;
+    return Approach(&Band::high, peak, peak == aim.high ? kFinishingDiscount : 1) ||
+           (spread_.back().high == aim.high && Approach(&Band::low, aim.low, 1));
   }
+
+  /// Whatever it costs.
+  bool LowerPeakTo(double level) {
+    Bands bands = spread_;
+    bands.back().high = level;
+    return Reach(bands, 0);
+  }
+
+  [[nodiscard]] const Placement& at() const { return layout_.at(); }
 
  private:
   /// Moves one edge all the way to `goal`, or else a part of the way.
@@ -79,7 +87,8 @@ class Narrower {
     search.Refine(kEffortOfATrial);
     const Placement& origin = layout_.origin();
     const auto moved = static_cast<double>(problem_.Moved(origin, layout_.at(), &Piece::load));
-    if (layout_.excess() == 0 && moved > 0 && before - Distance(faults) >= improvement * moved &&
+    if (layout_.excess() == 0 && moved > 0 &&
+        (improvement == 0 || before - Distance(faults) >= improvement * moved) &&
         CanSchedule(problem_, origin, layout_.at())) {
       return true;
     }
@@ -102,15 +111,34 @@ class Narrower {
   Layout layout_;
 };
 
+/// `greedy` in just those groups that it narrows, as far as disk space lets them be taken apart.
+Placement InNarrowedGroups(const Problem& problem, const Placement& at, const Placement& greedy,
+                           const std::vector<bool>& narrowed) {
+  Placement mixed = at;
+  for (size_t piece = 0; piece < at.size(); ++piece) {
+    if (narrowed[problem.pieces[piece].row]) mixed[piece] = greedy[piece];
+  }
+  return CanSchedule(problem, at, mixed) ? mixed : greedy;
+}
+
 std::optional<Placement> Step(const Problem& problem, const Placement& at) {
-  Bands spread = problem.Spread(at);
   GreedyRun greedy = BalanceGreedily(problem, at);
-  Bands reached = problem.Spread(greedy.at);
-  // The greedy rules do not look at the totals, and a fuller emptiest node is not worth their risk.
-  if (problem.rows > 1) reached.back().low = spread.back().low;
-  if (greedy.evacuated || Overreach(spread, reached) > 0) return std::move(greedy.at);
+  if (greedy.evacuated) return std::move(greedy.at);
+  Bands spread = problem.Spread(at);
+  const Bands reached = problem.Spread(greedy.at);
+  std::vector<bool> narrowed(problem.groups);
+  for (int row = 0; row < problem.groups; ++row)
+    narrowed[row] = Overreach({spread[row]}, {reached[row]}) > 0;
+  if (std::ranges::count(narrowed, true) > 0)
+    return InNarrowedGroups(problem, at, greedy.at, narrowed);
   if (spread.back() == problem.Aim(problem.totals())) return std::nullopt;
-  return Narrower(problem, at, std::move(spread)).Narrow();
+
+  // The greedy rules do not look at the totals, but may lower them by chance. That must be matched.
+  const bool is_outdone = spread.back().high - reached.back().high >= 1;
+  Narrower narrower(problem, at, std::move(spread));
+  if (narrower.Narrow() || (is_outdone && narrower.LowerPeakTo(reached.back().high)))
+    return narrower.at();
+  return is_outdone ? std::optional(std::move(greedy.at)) : std::nullopt;
 }
 
 }  // namespace
