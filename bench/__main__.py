@@ -27,6 +27,7 @@ BENCHMARKS = {
     "store": store,
     "replicate": replicate,
     "archive": archive,
+    "serve": serve,
     "spark": spark,
     "tpcds": tpcds,
     "rebalance": rebalance,
