@@ -12,6 +12,7 @@ from bench import (
     rebalance,
     replicate,
     report,
+    serve,
     spark,
     store,
     tpcds,
