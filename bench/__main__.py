@@ -7,6 +7,7 @@ from bench import (
     archive,
     citus,
     copy,
+    doctor,
     greenplum,
     pages,
     rebalance,
@@ -30,6 +31,7 @@ BENCHMARKS = {
     "archive": archive,
     "serve": serve,
     "spark": spark,
+    "doctor": doctor,
     "tpcds": tpcds,
     "rebalance": rebalance,
 }

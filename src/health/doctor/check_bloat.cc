@@ -4,7 +4,7 @@
 #include "health/doctor/checks.h"
 #include "health/doctor/exam.h"
 #include "health/doctor/statistics.h"
-#include "health/lookout.h"
+#include "health/observe/lookout.h"
 
 namespace caravan::health::doctor {
 namespace {

@@ -4,7 +4,7 @@
 #include "health/doctor/exam.h"
 #include "health/doctor/inventory.h"
 #include "health/doctor/sessions.h"
-#include "health/statement.h"
+#include "health/observe/statement.h"
 #include "pg/url.h"
 
 namespace caravan::health::doctor {

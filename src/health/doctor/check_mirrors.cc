@@ -24,7 +24,7 @@ void DescribeLayout(Exam& exam, const Hosts& hosts) {
   Finding finding{.object = "the layout", .weight = 1e9};
   if (is_spread) {
     finding.evidence = "The mirrors are spread: no two of a host's are on the same other host.";
-    finding.fix = "Nothing: this keeps the most speed when a host is lost.";
+    finding.fix = "None is needed: this keeps the most speed when a host is lost.";
   } else {
     finding.evidence = is_grouped
                            ? "The mirrors are grouped: all of a host's are on one other host."

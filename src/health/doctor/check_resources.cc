@@ -1,8 +1,8 @@
 #include <map>
 
-#include "health/activity.h"
 #include "health/doctor/checks.h"
 #include "health/doctor/exam.h"
+#include "health/observe/activity.h"
 
 namespace caravan::health::doctor {
 namespace {

@@ -11,7 +11,7 @@ void Describe(Exam& exam, const std::string& object, const std::string& obstacle
   constexpr std::string_view kGrant = "needs ALTER ROLE";
   Finding finding{.object = object,
                   .evidence = "It works from this machine and role.",
-                  .fix = "Nothing: caravan copy takes it where it is the fastest."};
+                  .fix = "None is needed."};
   if (!obstacle.empty()) {
     finding.evidence = "It does not work: it " + obstacle;
     finding.fix = obstacle.starts_with(kGrant)
@@ -34,8 +34,8 @@ void CheckRoutes(Exam& exam) {
                               .tls_folder = options.tls_folder,
                               .allow_plaintext = options.allow_plaintext},
                              exam.job);
-    Describe(exam, "gpfdist, to export", routes.Obstacle(greenplum::kGpfdist, {.loading = false}));
-    Describe(exam, "gpfdist, to load", routes.Obstacle(greenplum::kGpfdist, {.loading = true}));
+    Describe(exam, "gpfdist (export)", routes.Obstacle(greenplum::kGpfdist, {.loading = false}));
+    Describe(exam, "gpfdist (load)", routes.Obstacle(greenplum::kGpfdist, {.loading = true}));
     Describe(exam, "segments", routes.Obstacle(greenplum::kSegments, {.loading = true}));
   } else if (exam.server.is_citus()) {
     Describe(exam, "shards", citus::Workers(session.address(), exam.job).Obstacle());

@@ -8,7 +8,7 @@
 
 #include "health/doctor/checks.h"
 #include "health/doctor/exam.h"
-#include "health/lookout.h"
+#include "health/observe/lookout.h"
 
 namespace caravan::health::doctor {
 namespace {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <span>
 
-#include "health/activity.h"
 #include "health/doctor/inventory.h"
 #include "health/doctor/statistics.h"
-#include "health/statement.h"
+#include "health/observe/activity.h"
+#include "health/observe/statement.h"
 
 namespace caravan::health::doctor {
 namespace {

@@ -12,7 +12,7 @@
 #include "core/names.h"
 #include "core/units.h"
 #include "health/doctor/doctor.h"
-#include "health/nodes.h"
+#include "health/observe/nodes.h"
 #include "health/server.h"
 
 namespace caravan::health {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/names.h"
-#include "health/nodes.h"
+#include "health/observe/nodes.h"
 
 namespace caravan::health::doctor {
 

@@ -6,7 +6,7 @@
 
 #include "health/doctor/exam.h"
 #include "health/doctor/inventory.h"
-#include "health/lookout.h"
+#include "health/observe/lookout.h"
 
 namespace caravan::health::doctor {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <set>
 
 #include "core/units.h"
@@ -38,18 +39,17 @@ BarChart ToChart(const Measure& measure) {
   return chart;
 }
 
-/// Checks that were held up by the same thing are named together.
+/// Objects of which just the same is said are named together.
 std::vector<Finding> FindingsOf(const Report& report, std::string_view check) {
   std::vector<Finding> found;
+  std::map<std::string, size_t> places;
   for (const Finding& finding : report.findings) {
     if (finding.check != check) continue;
-    const auto same = check == kNotChecked
-                          ? std::ranges::find(found, finding.evidence, &Finding::evidence)
-                          : found.end();
-    if (same == found.end()) {
+    const auto [place, is_new] = places.try_emplace(finding.evidence + finding.fix, found.size());
+    if (is_new) {
       found.push_back(finding);
     } else {
-      same->object += ", " + finding.object;
+      found[place->second].object += ", " + finding.object;
     }
   }
   return found;

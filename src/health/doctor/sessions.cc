@@ -1,7 +1,7 @@
 #include "health/doctor/sessions.h"
 
 #include "health/doctor/exam.h"
-#include "health/statement.h"
+#include "health/observe/statement.h"
 
 namespace caravan::health::doctor {
 

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "health/activity.h"
+#include "health/observe/activity.h"
 
 namespace caravan::health::doctor {
 

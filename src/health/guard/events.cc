@@ -6,7 +6,7 @@
 #include "core/names.h"
 #include "health/document/layout.h"
 #include "health/guard/guard.h"
-#include "health/nodes.h"
+#include "health/observe/nodes.h"
 
 namespace caravan::health::guard {
 namespace {

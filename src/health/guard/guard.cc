@@ -9,8 +9,8 @@
 #include "core/units.h"
 #include "health/guard/judge.h"
 #include "health/guard/readiness.h"
-#include "health/lookout.h"
-#include "health/statement.h"
+#include "health/observe/lookout.h"
+#include "health/observe/statement.h"
 
 namespace caravan::health::guard {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "health/observe/statement.h"
 #include "health/server.h"
-#include "health/statement.h"
 
 namespace caravan::health::guard {
 namespace {

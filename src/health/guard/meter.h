@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "health/activity.h"
 #include "health/guard/conditions.h"
 #include "health/guard/guard.h"
+#include "health/observe/activity.h"
 
 namespace caravan::health::guard {
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "core/names.h"
-#include "health/activity.h"
+#include "health/observe/activity.h"
 
 namespace caravan::health::guard {
 namespace {

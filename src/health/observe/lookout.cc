@@ -1,4 +1,4 @@
-#include "health/lookout.h"
+#include "health/observe/lookout.h"
 
 #include <fmt/format.h>
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <set>
 
-#include "health/activity.h"
+#include "health/observe/activity.h"
 #include "health/server.h"
 
 namespace caravan::health {

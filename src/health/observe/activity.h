@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/clock.h"
-#include "health/nodes.h"
+#include "health/observe/nodes.h"
 
 namespace caravan::health {
 

@@ -1,4 +1,4 @@
-#include "health/statement.h"
+#include "health/observe/statement.h"
 
 #include <gtest/gtest.h>
 
@@ -43,7 +43,7 @@ TEST(WithoutLiterals, LeavesNoStringOrComment) {
       {"DO $x$ a $$ b $x$; SELECT $1, a$b$, $$c$$", "DO ?; SELECT $1, a$b$, ?"},
       {"SELECT /* a */ 'cut of", "SELECT ?"},
       {"SELECT $$cut of", "SELECT ?"},
-      {"SELECT /* cut of", "SELECT"},
+      {"SELECT /* cut of", "SELECT ?"},
   };
   for (const auto& [sql, expected] : cases) EXPECT_EQ(WithoutLiterals(sql), expected) << sql;
 }

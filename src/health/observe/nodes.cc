@@ -1,4 +1,4 @@
-#include "health/nodes.h"
+#include "health/observe/nodes.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

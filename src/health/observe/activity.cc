@@ -1,4 +1,4 @@
-#include "health/activity.h"
+#include "health/observe/activity.h"
 
 #include <fmt/format.h>
 

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "core/names.h"
-#include "health/activity.h"
+#include "health/observe/activity.h"
 #include "health/server.h"
 
 namespace caravan::health {

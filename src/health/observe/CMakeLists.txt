@@ -1,0 +1,1 @@
+caravan_library(health_observe PUBLIC caravan_health PRIVATE caravan_health_query)
