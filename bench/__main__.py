@@ -17,6 +17,7 @@ from bench import (
     spark,
     store,
     tpcds,
+    web,
 )
 from bench.race import CaravanError
 
@@ -34,6 +35,7 @@ BENCHMARKS = {
     "doctor": doctor,
     "tpcds": tpcds,
     "rebalance": rebalance,
+    "web": web,
 }
 
 

@@ -6,6 +6,7 @@
 #include "cli/backup_report.h"
 #include "cli/commands.h"
 #include "cli/common_options.h"
+#include "cli/diff_options.h"
 #include "cli/running_job.h"
 #include "cli/values.h"
 #include "core/error.h"
@@ -20,29 +21,6 @@ constexpr const char* kExamples = R"(Examples:
   caravan backup @prod @store --table sales.orders --partition sales.orders_2026_01
   caravan backup @prod @store --table sales.orders --key id --diff-table diffs.orders \
       --diff-column processed_dttm --diff-value '2026-01-31 04:05:06')";
-
-void AddDiffOptions(CLI::App& command, backup::Diff& diff) {
-  command.option_defaults()->group("An ETL job's diff");
-  auto* const table =
-      command.add_option("--diff-table", diff.table, "Store just the rows that the job wrote here")
-          ->type_name("TABLE")
-          ->check([](const std::string& name) { return name.empty() ? "it is empty" : ""; })
-          ->excludes("--partition", "--on-segments");
-  const auto add = [&](const char* name, auto& value, const char* kind, const char* help) {
-    return command.add_option(name, value, help)->option_text(kind)->needs(table);
-  };
-  table->needs(
-      add("--diff-column", diff.column, "COLUMN", "Where the job stamps its rows, in both tables"));
-  table->needs(add("--diff-value", diff.value, "VALUE", "This job's stamp"));
-  add("--diff-previous", diff.previous, "VALUE", "That of the job before, so that a gap is seen");
-  add("--diff-rows", diff.rows, "N", "How many rows the job wrote")->check(CLI::NonNegativeNumber);
-  add("--delete-filter", diff.delete_filter, "FILTER",
-      "The job deleted only rows that meet this, such as \"day >= '2026-01-01'\"");
-  command
-      .add_flag("--diff-invalid", diff.invalid,
-                "The job changed more than its diff: take a snapshot")
-      ->needs(table);
-}
 
 void AddOptions(CLI::App& command, backup::Request& request) {
   AddTableChoice(command, request.choice);
@@ -76,7 +54,7 @@ void AddOptions(CLI::App& command, backup::Request& request) {
                   "Where their hosts have Caravan; by default where this one is")
       ->type_name("PATH")
       ->needs("--on-segments");
-  AddDiffOptions(command, request.diff);
+  AddDiffOptions(command, request.diff).excludes("--partition", "--on-segments");
 }
 
 std::string ListFailures(const std::vector<backup::Outcome::Left>& failed) {

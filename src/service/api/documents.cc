@@ -68,6 +68,7 @@ Json DescribeJob(const JobView& job) {
   return {{"id", job.id},
           {"kind", NameOf(job.kind)},
           {"state", NameOf(job.state)},
+          {"open", job.is_open},
           {"queue", job.queue},
           {"place", job.place},
           {"store", job.store},
@@ -129,16 +130,7 @@ Json DescribeReplica(const TableView::Target& target) {
           {"error", OrNull(target.error)}};
 }
 
-Json DescribeTable(const TableView& table) {
-  return {{"store", table.store},
-          {"table", table.table},
-          {"version", OrNull(table.version)},
-          {"links", table.links},
-          {"dropped", table.dropped},
-          {"targets", Each(table.targets, DescribeReplica)}};
-}
-
-Json DescribeLink(const ChainView::Link& link) {
+Json DescribeLink(const Link& link) {
   return {{"version", link.version},
           {"time", FormatTime(link.time)},
           {"kind", link.kind},
@@ -147,6 +139,18 @@ Json DescribeLink(const ChainView::Link& link) {
           {"bytes", link.bytes},
           {"diff_value", OrNull(link.diff_value)}};
 }
+
+Json DescribeTable(const TableView& table, const std::vector<Link>& links) {
+  return {{"store", table.store},
+          {"table", table.table},
+          {"version", OrNull(table.version)},
+          {"links", table.links},
+          {"dropped", table.dropped},
+          {"targets", Each(table.targets, DescribeReplica)},
+          {"chain", Each(links, DescribeLink)}};
+}
+
+Json DescribeListedTable(const TableView& table) { return DescribeTable(table, table.recent); }
 
 Json DescribeWorker(const WorkerView& worker) {
   return {{"kind", worker.kind},
@@ -227,14 +231,13 @@ Response Show(const std::vector<QueueView>& queues) {
 }
 
 Response Show(const TablePage& tables) {
-  Json document = DescribePage("tables", tables, DescribeTable);
+  Json document = DescribePage("tables", tables, DescribeListedTable);
   document["total"] = tables.total;
   return JsonResponse(document);
 }
 
 Response Show(const ChainView& chain) {
-  Json document = DescribeTable(chain.table);
-  document["chain"] = Each(chain.links, DescribeLink);
+  Json document = DescribeTable(chain.table, chain.links);
   document["has_earlier"] = chain.has_earlier;
   return JsonResponse(document);
 }

@@ -47,9 +47,10 @@ tcp::acceptor Listen(asio::io_context& io, const ListenerOptions& options) {
   }
 }
 
-std::shared_ptr<asio::ssl::context> LoadTls(const ListenerOptions& options) {
-  if (options.certificate.empty()) return nullptr;
-  return http::LoadTlsContext({options.certificate, options.key},
+std::shared_ptr<asio::ssl::context> LoadTls(const std::string& certificate,
+                                            const std::string& key) {
+  if (certificate.empty()) return nullptr;
+  return http::LoadTlsContext({certificate, key},
                               "the certificate and its key must be PEM, with no passphrase");
 }
 
@@ -98,7 +99,7 @@ class Listener::Loop {
   Loop(ListenerOptions options, Screen screen)
       : options_(std::move(options)),
         screen_(std::move(screen)),
-        tls_(LoadTls(options_)),
+        tls_(LoadTls(options_.certificate, options_.key)),
         acceptor_(Listen(io_, options_)),
         address_(acceptor_.local_endpoint()) {
     asio::co_spawn(io_, Accept(), asio::detached);
@@ -121,8 +122,10 @@ class Listener::Loop {
                        address_.address().is_v6() ? '[' + host + ']' : host, address_.port());
   }
 
-  void ReloadCertificate() {
-    asio::post(io_, [this, tls = LoadTls(options_)] { tls_ = tls; });
+  void ReplaceTls(std::shared_ptr<asio::ssl::context> context) {
+    asio::post(io_, [this, tls = std::move(context)] {
+      if (tls_ && tls) tls_ = tls;
+    });
   }
 
  private:
@@ -255,6 +258,8 @@ Listener::~Listener() = default;
 
 std::string Listener::url() const { return loop_->url(); }
 
-void Listener::ReloadCertificate() { loop_->ReloadCertificate(); }
+void Listener::ReplaceCertificate(const std::string& certificate, const std::string& key) {
+  loop_->ReplaceTls(LoadTls(certificate, key));
+}
 
 }  // namespace caravan::service::api

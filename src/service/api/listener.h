@@ -43,8 +43,8 @@ class Listener {
   /// `https://[::1]:8080`
   [[nodiscard]] std::string url() const;
 
-  /// For new connections. Throws Error, and then keeps the old certificate.
-  void ReloadCertificate();
+  /// For new connections, if it has TLS. Throws Error, and then keeps the old certificate.
+  void ReplaceCertificate(const std::string& certificate, const std::string& key);
 
  private:
   class Loop;

@@ -110,7 +110,7 @@ std::variant<Response, Work> Router::Admit(const Request& request) {
   const Caller caller = is_public ? Caller() : Identify(request, *endpoint);
   if (route == routes.end()) return RefuseUnknownRoute(request);
   if (route->access == Route::Access::kOperator && !caller.is_operator) {
-    log_.Warn("action refused", {{"actor", caller.name},
+    log_.Warn("action refused", {{"token", caller.name},
                                  {"peer", request.peer},
                                  {"request", fmt::format("{} {}", route->method, route->path)}});
     return ErrorResponse(Status::kForbidden,
@@ -127,7 +127,7 @@ Response Router::Answer(const Route& route, const Caller& caller, const Request&
   } catch (const Refusal& refusal) {
     return ErrorResponse(StatusFor(refusal.reason()), refusal.what(), refusal.hint());
   } catch (const std::exception& failure) {
-    log_.Fail("request failed", {{"actor", caller.name},
+    log_.Fail("request failed", {{"token", caller.name},
                                  {"request", fmt::format("{} {}", route.method, route.path)},
                                  {"error", std::string(failure.what())}});
     const auto* const error = dynamic_cast<const Error*>(&failure);

@@ -79,6 +79,9 @@ Response Submit(const Call& call) {
                     .partitions = given.Texts("partitions"),
                     .diff = ReadDiff(given),
                     .queue = given.Text("queue")};
+  if (event.id == "." || event.id == "..") {
+    throw Refusal(Refusal::Reason::kInvalid, "no URL could lead to an event with that id");
+  }
   return Accepted(Show(call.service.Submit(event, call.caller.name).view),
                   "/api/v1/events/" + PercentEncode(event.id));
 }
@@ -97,7 +100,8 @@ Response ListJobs(const Call& call) {
                          .kind = given.Choice<JobKind>("kind", kJobKindNames),
                          .queue = given.Text("queue"),
                          .place = given.Text("place"),
-                         .table = given.Text("table")};
+                         .table = given.Text("table"),
+                         .only_open = given.Flag("open").value_or(false)};
   return Show(call.service.ListJobs(filter, ReadPaging(given)));
 }
 
@@ -170,7 +174,7 @@ std::span<const Route> Routes() {
       {"GET", "/api/v1/events", kReader, ListEvents, {"state", "table", "after", "limit"}},
       {"GET", "/api/v1/events/{id}", kReader, GetEvent},
       {"GET", "/api/v1/jobs", kReader, ListJobs,
-       {"state", "kind", "queue", "place", "table", "after", "limit"}},
+       {"state", "kind", "queue", "place", "table", "open", "after", "limit"}},
       {"GET", "/api/v1/jobs/{id}", kReader, GetJob},
       {"POST", "/api/v1/jobs/{id}/retry", kOperator, Retry},
       {"POST", "/api/v1/jobs/{id}/cancel", kOperator, Cancel},

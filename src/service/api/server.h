@@ -30,6 +30,7 @@ class Server {
   void Reload();
 
  private:
+  Service& service_;
   std::unique_ptr<Router> router_;
   std::unique_ptr<Listener> listener_;
 };

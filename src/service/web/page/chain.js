@@ -101,7 +101,7 @@ function targets(chain) {
       title: "Actions",
       kind: "buttons",
       cell: (target) =>
-        ["pinned", "paused", "held"].includes(target.state) &&
+        ["pinned", "paused"].includes(target.state) &&
         actionButton("Resume", `on ${target.name}`, () => resume(chain, target)),
     },
   ]);

@@ -1,7 +1,11 @@
 // Bars. Positions are percentages, so that a drawing fits any width with its text undistorted.
 
 import { h, svg } from "./dom.js";
-import { clock } from "./format.js";
+import { clock, duration } from "./format.js";
+
+/** @typedef {{ time: string, value: number }} Point */
+
+const MOST_BARS = 50;
 
 /** @param {number} share */
 export function percent(share) {
@@ -21,18 +25,41 @@ export function bar(share, tone) {
   );
 }
 
+/** @param {Point[]} points */
+export function sum(points) {
+  return points.reduce((total, { value }) => total + value, 0);
+}
+
 /**
- * One bar for each step of time.
+ * Adds up each `size` neighbours. The same ones stay together as time moves on.
+ * @param {Point[]} points
+ * @param {number} size
+ * @param {number} step
+ */
+function coarsen(points, size, step) {
+  /** @type {Map<number, Point>} */
+  const groups = new Map();
+  for (const { time, value } of points) {
+    const key = Math.floor(Date.parse(time) / 1000 / (size * step));
+    const group = groups.get(key) ?? { time, value: 0 };
+    groups.set(key, { ...group, value: group.value + value });
+  }
+  return [...groups.values()];
+}
+
+/**
+ * Amounts over time.
  * @param {object} series
  * @param {string} series.title
- * @param {{ time: string, value: number }[]} series.points
+ * @param {Point[]} series.steps
  * @param {(value: number) => string} series.format
- * @param {string} series.step
+ * @param {number} series.step In seconds.
  * @param {string} [series.aside]
  * @param {string} [series.tone]
  */
-export function chart({ title, points, format, step, aside, tone = "busy" }) {
-  const total = points.reduce((sum, { value }) => sum + value, 0);
+export function chart({ title, steps, format, step, aside, tone = "busy" }) {
+  const size = Math.ceil(steps.length / MOST_BARS);
+  const points = coarsen(steps, size, step);
   const peak = Math.max(0, ...points.map(({ value }) => value));
   const width = 1 / points.length;
   const bars = points.map(({ time, value }, i) => {
@@ -51,18 +78,18 @@ export function chart({ title, points, format, step, aside, tone = "busy" }) {
       }),
     );
   });
-  const most = peak > 0 ? `peak ${format(peak)} in ${step}` : "";
+  const most = peak > 0 ? `peak ${format(peak)} / ${duration(size * step)}` : "";
   return h(
     "figure",
     { class: `card chart ${tone}`, "data-key": title },
     h("figcaption", {}, title),
-    h("p", {}, h("strong", {}, format(total)), " ", h("span", { class: "quiet" }, aside)),
+    h("p", {}, h("strong", {}, format(sum(points))), " ", h("span", { class: "quiet" }, aside)),
+    h("div", { class: "axis" }, h("span", {}, most)),
     svg("svg", { role: "img", "aria-label": `${title} over time: ${most || "none"}` }, bars),
     h(
       "div",
       { class: "axis" },
       h("span", {}, points[0] && clock(points[0].time)),
-      h("span", {}, most),
       h("span", {}, "now"),
     ),
   );

@@ -70,7 +70,10 @@ function watcherTable(watchers) {
     {
       title: "State",
       kind: "wide",
-      cell: ({ state, error }) => [status(state), state === "restarting" && errorNote(error)],
+      cell: ({ state, error }) => [
+        status(state, state === "waiting" ? "Between runs" : undefined),
+        state === "restarting" && errorNote(error),
+      ],
     },
     { title: "Since", kind: "number", cell: ({ since }) => ago(since) },
   ]);

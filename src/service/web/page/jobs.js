@@ -21,6 +21,7 @@ import {
   stateTabs,
   status,
   table,
+  toggle,
 } from "./parts.js";
 
 /** @import { Route } from "./route.js" */
@@ -37,6 +38,8 @@ function describe({ kind, place }) {
 /** @param {Job} job */
 function state(job) {
   if (job.retry_at) return [status("retrying"), note(ago(job.retry_at))];
+  if (job.state === "failed" && !job.open)
+    return [status("superseded", "Failed"), note("taken over")];
   const { progress } = job;
   return [
     status(job.state),
@@ -58,6 +61,7 @@ function took(job) {
 
 /** @param {Job} job */
 function buttons(job) {
+  if (!job.open) return null;
   const name = `job ${job.id}`;
   const retry = async () => {
     await send("POST", ["jobs", job.id, "retry"]);
@@ -68,7 +72,7 @@ function buttons(job) {
       title: `Cancel ${name}?`,
       body: [
         h("p", {}, `${describe(job)}: `, h("strong", {}, job.table ?? "all tables")),
-        h("p", {}, "Events that wait for it will fail. You can retry it later."),
+        h("p", {}, "Its events end as failed. You can retry it later."),
       ],
       confirm: "Cancel the job",
       destroys: true,
@@ -80,7 +84,7 @@ function buttons(job) {
   const mayRetry = job.state === "failed" || job.state === "cancelled" || job.retry_at !== null;
   return [
     mayRetry && actionButton("Retry", name, () => act(retry)),
-    (job.state === "queued" || job.state === "running") && actionButton("Cancel", name, cancel),
+    job.state !== "cancelled" && actionButton("Cancel", name, cancel),
   ];
 }
 
@@ -123,6 +127,7 @@ export async function showJobs({ query }) {
       chooser("kind", KINDS),
       chooser("place", places),
       query.queue && chooser("queue", []),
+      toggle("open", "Only unresolved"),
       searchBox("table", "A table's whole name", "onchange"),
     ),
     jobs.length ? jobTable(jobs) : empty("No such jobs."),

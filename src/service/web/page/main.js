@@ -151,7 +151,8 @@ async function refresh() {
   }
   drawTrouble(isRefused ? null : error);
   drawHeader(route.path[0] ?? "overview");
-  document.title = `${main.querySelector("h1")?.textContent ?? "No answer"} · Caravan`;
+  const title = error && !isRefused ? "No answer" : main.querySelector("h1")?.textContent;
+  document.title = `${title} · Caravan`;
   if (status !== 401) timer = setTimeout(refresh, document.hidden ? 15 * REFRESH_MS : REFRESH_MS);
 }
 

@@ -1,10 +1,10 @@
 // What needs a person, then the targets, then the night's work.
 
 import { get } from "./api.js";
-import { chart } from "./chart.js";
+import { chart, sum } from "./chart.js";
 import { h } from "./dom.js";
 import { bytes, count, duration, roughly } from "./format.js";
-import { empty, errorNote, link, section, tabs, toneOf } from "./parts.js";
+import { empty, errorNote, jobsIn, link, section, tabs, toneOf } from "./parts.js";
 import { href } from "./route.js";
 import { conditionOf, targetTable, worstFirst } from "./targets.js";
 
@@ -20,6 +20,14 @@ const PERIODS = [
   ["2592000", "Month"],
 ];
 
+/** Where a person would look next. @param {Target} target */
+function findCause({ name, paused, waiting, error }) {
+  if (error) return href(["jobs"], { place: name, open: "true" });
+  if (paused) return href(["queues"]);
+  // It may be waiting for a backup, which is a job of another place.
+  return waiting > 0 ? href(["jobs"], { open: "true" }) : href(["streams"]);
+}
+
 /**
  * @param {Target} target
  * @param {Worker} [stream]
@@ -34,10 +42,10 @@ function targetConcerns(target, stream) {
     failing: `has ${count(target.failed, "failed table")}${behind && `, and is ${behind}`}`,
     late: `is ${target.paused ? "paused, and " : ""}${behind}`,
   };
-  if (!sayings[condition]) return [];
+  // The overview has a stream's lag and errors among those of its targets, but not its tables.
+  if (!sayings[condition] || (stream && condition !== "failing")) return [];
   const text = `${target.name}${stream ? ` (stream ${stream.name})` : ""} ${sayings[condition]}`;
-  const state = condition === "failing" ? "failed" : "queued";
-  const to = stream ? href(["streams"]) : href(["jobs"], { place: target.name, state });
+  const to = stream ? href(["streams"]) : findCause(target);
   return [{ tone: toneOf(condition), text, to }];
 }
 
@@ -64,7 +72,7 @@ function findConcerns(overview, workers, findings) {
     overview.failed_jobs > 0 && {
       tone: "bad",
       text: `${count(overview.failed_jobs, "job")} failed`,
-      to: href(["jobs"], { state: "failed" }),
+      to: href(["jobs"], jobsIn("failed")),
     },
     critical > 0 && {
       tone: "bad",
@@ -113,7 +121,11 @@ function counts(overview) {
   ];
   const links = figures.map(([title, number, view, state]) => {
     const figure = h("strong", { class: state === "failed" && number > 0 && "bad" }, count(number));
-    return link([h("span", {}, title), figure], [view], { state });
+    return link(
+      [h("span", {}, title), figure],
+      [view],
+      view === "jobs" ? jobsIn(state) : { state },
+    );
   });
   return h("div", { class: "card counts" }, links);
 }
@@ -123,11 +135,11 @@ function charts({ throughput, step_seconds, targets }) {
   /** @typedef {Exclude<keyof Throughput, "time">} Figure */
   /** @param {Figure} key */
   const series = (key) => ({
-    step: duration(step_seconds),
-    points: throughput.map((each) => ({ time: each.time, value: each[key] })),
+    step: step_seconds,
+    steps: throughput.map((each) => ({ time: each.time, value: each[key] })),
   });
   /** @param {Figure} key */
-  const rows = (key) => `${roughly(throughput.reduce((sum, each) => sum + each[key], 0))} rows`;
+  const rows = (key) => `${roughly(sum(series(key).steps))} rows`;
   return h(
     "div",
     { class: "charts" },

@@ -57,6 +57,14 @@ export function quiet(...text) {
   return h("span", { class: "quiet" }, ...text);
 }
 
+/**
+ * The query for jobs in that state, without the failures that a later job has taken over.
+ * @param {string} [state]
+ */
+export function jobsIn(state) {
+  return { state, open: state === "failed" ? "true" : null };
+}
+
 /** A second line in a cell. @param {Child[]} text */
 export function note(...text) {
   return h("div", { class: "note" }, ...text);
@@ -209,6 +217,23 @@ export function chooser(name, values) {
   );
   const any = h("option", { value: "" }, `Any ${name}`);
   return h("select", { "aria-label": capitalised(name), onchange }, any, options);
+}
+
+/**
+ * @param {string} name
+ * @param {string} label
+ */
+export function toggle(name, label) {
+  const checked = currentRoute().query[name] === "true";
+  /** @param {Event} event */
+  const onchange = ({ target }) =>
+    refine({ [name]: /** @type {HTMLInputElement} */ (target).checked ? "true" : null });
+  return h(
+    "label",
+    { class: "toggle" },
+    h("input", { type: "checkbox", checked, onchange }),
+    label,
+  );
 }
 
 /**

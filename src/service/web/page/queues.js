@@ -28,8 +28,15 @@ function numberField(label, name, value, range) {
 /** @param {Queue} queue */
 function edit(queue) {
   const limits = queue.lanes.map(({ kind, limit }) =>
-    numberField(`${capitalised(kind)} runs at once`, kind, limit, { min: 1, max: MOST_RUNS }),
+    numberField(
+      `${capitalised(kind)}: ${kind === "copy" ? "files" : "runs"} at once`,
+      kind,
+      limit,
+      { min: 1, max: MOST_RUNS },
+    ),
   );
+  const before = new Map(queue.lanes.map(({ kind, limit }) => [kind, limit]));
+  before.set("priority", queue.priority);
   ask({
     title: `Queue ${queue.name}`,
     body: [
@@ -39,7 +46,10 @@ function edit(queue) {
     ],
     confirm: "Save",
     action: async (values) => {
-      const change = [...values].map(([name, value]) => [name, Number(value)]);
+      // A limit that is left alone may go on following that of the place.
+      const change = [...values]
+        .filter(([name, value]) => Number(value) !== before.get(name))
+        .map(([name, value]) => [name, Number(value)]);
       await send("PATCH", ["queues", queue.name], Object.fromEntries(change));
       return `Changed ${queue.name}`;
     },
@@ -55,7 +65,10 @@ function buttons(queue) {
   const pause = actionButton(queue.paused ? "Resume" : "Pause", queue.name, () => act(toggle));
   // The two are one button, which keeps the focus.
   if (pause) pause.dataset.key = "pause";
-  return [pause, actionButton("Limits", `of ${queue.name}`, () => edit(queue))];
+  return [
+    pause,
+    queue.lanes.length > 0 && actionButton("Limits", `of ${queue.name}`, () => edit(queue)),
+  ];
 }
 
 /**
@@ -66,10 +79,9 @@ function lane(queue, kind) {
   const found = queue.lanes.find((each) => each.kind === kind);
   if (!found) return null;
   const { running, waiting, limit } = found;
-  const scope = queue.name === queue.place ? { place: queue.place } : { queue: queue.name };
   /** @type {(number: number, state: string) => Node} */
   const jobs = (number, state) =>
-    link(`${count(number)} ${state}`, ["jobs"], { ...scope, kind, state });
+    link(`${count(number)} ${state}`, ["jobs"], { queue: queue.name, kind, state });
   return [
     running > 0 && jobs(running, "running"),
     running > 0 && waiting > 0 && ", ",

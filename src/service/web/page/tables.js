@@ -3,7 +3,18 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { count, duration } from "./format.js";
-import { empty, heading, link, pager, quiet, searchBox, status, table, tabs } from "./parts.js";
+import {
+  ago,
+  empty,
+  heading,
+  link,
+  pager,
+  quiet,
+  searchBox,
+  status,
+  table,
+  tabs,
+} from "./parts.js";
 import { smallTimeline } from "./timeline.js";
 
 /** @import { Route } from "./route.js" */
@@ -32,9 +43,9 @@ function list(tables) {
       ],
     },
     { title: "Targets", cell: standing },
-    { title: "Chain", cell: (each) => (each.version ? smallTimeline(each) : quiet("No backup")) },
+    { title: "Chain", cell: (each) => each.chain.length > 0 && smallTimeline(each) },
+    { title: "Changed", kind: "number", cell: ({ chain }) => ago(chain.at(-1)?.time ?? null) },
     { title: "Change sets", kind: "number", cell: ({ links }) => count(links) },
-    { title: "Version", kind: "number", cell: ({ version }) => version },
     { title: "Store", cell: ({ store }) => quiet(store) },
   ]);
 }

@@ -3,7 +3,7 @@
 import { bar } from "./chart.js";
 import { h } from "./dom.js";
 import { count, duration } from "./format.js";
-import { errorNote, link, quiet, status, table, toneOf } from "./parts.js";
+import { errorNote, jobsIn, link, quiet, status, table, toneOf } from "./parts.js";
 
 /** @import { Target } from "./types.js" */
 
@@ -34,10 +34,12 @@ export function targetTable(targets, haveJobs) {
   const scale = Math.max(SHORTEST_SCALE_SECONDS, ...targets.map((each) => each.lag_seconds));
   /** @type {(text: string, target: Target, state?: string) => Node | string} */
   const toJobs = (text, { name }, state) =>
-    haveJobs ? link(text, ["jobs"], { place: name, state }) : text;
+    haveJobs ? link(text, ["jobs"], { place: name, ...jobsIn(state) }) : text;
   /** @type {(number: number, target: Target, state: string) => Node | string} */
   const tables = (number, target, state) =>
-    number > 0 ? toJobs(count(number, "table"), target, state) : quiet("–");
+    number > 0
+      ? toJobs(count(number, target.kind === "store" ? "job" : "table"), target, state)
+      : quiet("–");
   return table(worstFirst(targets), ({ name }) => name, [
     {
       title: "Target",

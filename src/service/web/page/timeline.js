@@ -7,30 +7,37 @@ import { toneOf } from "./parts.js";
 
 /** @import { Chain, Link, Table } from "./types.js" */
 
-const MOST_DOTS = 16;
-const DOT_SPACING = 10;
+const SLOTS = 20;
+const SLOT_WIDTH = 10;
 const LINE_Y = 84;
 const TALLEST_STEM = 64;
 const FLAG_HEIGHT = 18;
 
+/** A change set that was rebased has a snapshot too. @param {Link} link */
+function isSnapshot({ kind, base }) {
+  return kind === "snapshot" || base;
+}
+
 /**
- * From its base to its latest version, small enough for a list.
+ * Its last versions, small enough for a list. One path draws all marks of a kind.
  * @param {Table} table
  */
-export function smallTimeline({ links }) {
-  const dots = Math.min(links, MOST_DOTS);
-  const isCut = links > dots;
-  const x = (/** @type {number} */ dot) => 6 + (dot + 1) * DOT_SPACING;
-  // The gap stands for the change sets that are left out.
-  const shown = Array.from({ length: dots }, (_, dot) => dot).slice(isCut ? 3 : 0);
-  const label = `A snapshot and ${count(links, "change set")}`;
+export function smallTimeline({ chain }) {
+  const x = (/** @type {number} */ i) => (SLOTS - chain.length + i + 0.5) * SLOT_WIDTH;
+  /** @type {(shape: string, fits: (link: Link) => boolean) => string} */
+  const path = (shape, fits) =>
+    chain.map((link, i) => (fits(link) ? `M${x(i)} 6${shape}` : "")).join("");
+  const square = "m-4-4h8v8h-8z";
+  const snapshots = chain.filter(isSnapshot).length;
+  const label = `${count(snapshots, "snapshot")} among its last ${count(chain.length, "version")}`;
   return svg(
     "svg",
-    { class: "timeline", width: x(MOST_DOTS), height: 12, role: "img", "aria-label": label },
+    { class: "timeline", width: SLOTS * SLOT_WIDTH, height: 12, role: "img" },
     svg("title", {}, label),
-    svg("line", { x1: 5, y1: 6, x2: x(dots - 1), y2: 6, "stroke-dasharray": isCut && "2 2" }),
-    svg("rect", { y: 1, width: 10, height: 10, rx: 2 }),
-    shown.map((dot) => svg("circle", { cx: x(dot), cy: 6, r: 3 })),
+    svg("line", { x1: x(0), y1: 6, x2: x(chain.length - 1), y2: 6 }),
+    svg("path", { class: "dots", d: path("h0", ({ kind }) => kind === "changes") }),
+    svg("path", { class: "snapshot", d: path(square, isSnapshot) }),
+    svg("path", { class: "dropped", d: path(square, ({ kind }) => kind === "dropped") }),
   );
 }
 
@@ -44,9 +51,9 @@ function mark(link, height) {
   return [
     svg("title", {}, `${text}\n${moment(link.time)}`),
     svg("line", { class: "stem", y1: LINE_Y, y2: LINE_Y - height }),
-    link.kind === "changes" && !link.base
-      ? svg("circle", { cy: LINE_Y, r: 4 })
-      : svg("rect", { ...square, class: link.kind }),
+    isSnapshot(link) || link.kind === "dropped"
+      ? svg("rect", { ...square, class: link.kind === "dropped" ? "dropped" : "snapshot" })
+      : svg("circle", { cy: LINE_Y, r: 4 }),
   ];
 }
 

@@ -75,6 +75,7 @@
  * @property {number} id
  * @property {"backup" | "restore" | "copy" | "rebase" | "expire"} kind
  * @property {State} state
+ * @property {boolean} open
  * @property {string} queue
  * @property {string} place
  * @property {string} store
@@ -121,6 +122,7 @@
  * @property {number} links
  * @property {boolean} dropped
  * @property {TableTarget[]} targets
+ * @property {Link[]} chain
  */
 
 /**
@@ -134,7 +136,7 @@
  * @property {string | null} diff_value
  */
 
-/** @typedef {Table & { chain: Link[], has_earlier: boolean }} Chain */
+/** @typedef {Table & { has_earlier: boolean }} Chain */
 
 /**
  * @typedef {object} Worker
