@@ -31,7 +31,7 @@ start_server() {
   export PGHOST=$folder PGUSER=postgres PSQLRC=/dev/null PSQL_PAGER=''
   as_server_user initdb --no-sync --auth=trust --username=postgres --encoding=UTF8 \
     --locale=C.UTF-8 --set=listen_addresses= --set=unix_socket_directories="$folder" \
-    --set=fsync=off "$folder/data" >/dev/null
+    --set=fsync=off --set=wal_level=logical "$folder/data" >/dev/null
   as_server_user pg_ctl start --silent --pgdata="$folder/data" --log="$folder/server.log"
 }
 
@@ -92,6 +92,17 @@ show "caravan backup postgresql:///shop backups"
 show "caravan versions backups"
 show "caravan restore backups postgresql:///shop --table sales.orders --version 1 \\
     --into sales.orders_before"
+
+heading "A warehouse that follows the shop's changes"
+createdb warehouse
+show "caravan replicate postgresql:///shop postgresql:///warehouse --table sales.orders \\
+    --until-caught-up"
+show "psql shop -c \"UPDATE sales.orders SET status = 'shipped' WHERE id <= 11000\""
+show "caravan replicate postgresql:///shop postgresql:///warehouse --table sales.orders \\
+    --until-caught-up"
+
+heading "A health check, which finds the slot that nobody reads any more"
+show "caravan doctor postgresql:///shop" 3
 
 heading "Your turn"
 cat <<END

@@ -1,25 +1,22 @@
-"""Makes a package of the `caravan` that is first on PATH, and prints its path."""
+"""Puts the packages of the release build into a folder, and lists them."""
 
-import argparse
+import os
 import shutil
-import subprocess
+import sys
 from pathlib import Path
 
+from tools import CHECKOUT
+from tools.spark_jar import version
 from tools.tarball import make_tarball
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m tools.package", description=__doc__)
-    parser.add_argument("kind", choices=["tarball"])
-    parser.add_argument("folder", type=Path)
-    options = parser.parse_args()
-    program = Path(shutil.which("caravan") or parser.error("caravan is not on PATH"))
-    version = subprocess.check_output([program, "--version"], text=True).split()[1]
-    options.folder.mkdir(parents=True, exist_ok=True)
-    path = options.folder / f"caravan-{version}-linux-x86_64.tar.gz"
-    make_tarball(program, path)
-    print(path)
+def main(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    tarball = folder / f"caravan-{version()}-linux-x86_64.tar.gz"
+    make_tarball(CHECKOUT / "build/release/bin/caravan", tarball)
+    print(tarball)
+    print(shutil.copy(os.environ["CARAVAN_SPARK_JAR"], folder / f"caravan-spark-{version()}.jar"))
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]))

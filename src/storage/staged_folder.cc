@@ -17,9 +17,10 @@ namespace caravan::storage {
 namespace {
 
 bool IsMountPoint(const fs::path& folder) {
+  constexpr uint64_t kMountRoot = 0x2000;  // STATX_ATTR_MOUNT_ROOT, which older headers lack.
   struct statx status{};
   return statx(AT_FDCWD, folder.c_str(), 0, 0, &status) == 0 &&
-         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+         (status.stx_attributes & kMountRoot) != 0;
 }
 
 /// Hard-links the files of `from` that `to` lacks, in folders like theirs.
