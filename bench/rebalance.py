@@ -182,15 +182,21 @@ def time_large(options: argparse.Namespace) -> None:
     rows = []
     shards = max(round(100_000 * options.scale), 1000)
     with tempfile.NamedTemporaryFile(suffix=".json") as file:
-        for groups in (1, 10, 100, 1000):
+        for groups, budget in [(1, 0), (10, 0), (100, 0), (1000, 0), (100, 0.03)]:
             case = Case(90, 10, groups, options.skew, shards=shards // groups)
-            Path(file.name).write_text(json.dumps(case.cluster(options.seed)))
-            arguments = ["rebalance", file.name, "--base-cost", 0, "--json"]
+            cluster = case.cluster(options.seed)
+            Path(file.name).write_text(json.dumps(cluster))
+            arguments = ["rebalance", file.name, "--base-cost", "0", "--json"]
+            if budget:
+                all_bytes = sum(shard["bytes"] for shard in cluster["shards"])
+                arguments += ["--max-move", str(int(budget * all_bytes))]
+            moves = json.loads(subprocess.check_output(["caravan", *arguments]))["moves"]
             results = [time_caravan(*arguments) for _ in range(options.runs)]
             seconds = median(result.wall for result in results)
             rows.append(
                 {
-                    "Case": str(case),
+                    "Case": str(case) + f", `--max-move` {budget:.0%}" * bool(budget),
+                    "Fullest node": f"{outcome_of(cluster, moves).fullest:.2f}",
                     "Wall, s": f"{seconds:.2f}",
                     "Peak, MiB": f"{max(result.peak_mib for result in results):.0f}",
                     f"In {MOST_SECONDS} s": verdict(seconds <= MOST_SECONDS),

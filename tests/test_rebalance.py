@@ -109,6 +109,7 @@ def test_says_what_cannot_leave_a_draining_node(plan):
     content["nodes"][1]["free_bytes"] = 2 * GB
     result = plan(content)
     assert moved(result) == [(2, "w0", "w1")]
+    assert result["after"]["misplaced"] == {"shards": 1, "bytes": 5 * GB}
     assert "shard 1 has no other node with room" in result["notes"][0]
 
 
@@ -232,17 +233,19 @@ def greenplum(hosts, each, ahead=lambda place: 1):
 class Utilities:
     """Does to a catalog what Greenplum's utilities would, and fails where they would refuse."""
 
-    def __init__(self, rows, folder):
-        self.rows, self.folder = rows, folder
+    def __init__(self, rows, folder, dead=None):
+        self.rows, self.folder, self.dead = rows, folder, dead
+        self.checked_sync = False
 
     def run_steps(self):
         for line in (self.folder / "steps.txt").read_text().splitlines():
             if line.startswith("     "):
-                program, *arguments = shlex.split(line)
+                program, *arguments = shlex.split(line.removesuffix("&&"))
                 getattr(self, program)(*arguments)
                 self.check()
 
     def check(self):
+        assert all(row["status"] == "d" for row in self.rows if row["hostname"] == self.dead)
         for keys in (["content"], ["port"], ["datadir"]):
             places = [tuple(row[key] for key in ["hostname", *keys]) for row in self.rows]
             assert len(set(places)) == len(places), f"one host has the same {keys} twice"
@@ -258,9 +261,13 @@ class Utilities:
     def ssh(self, _option, address, command):
         row = self.find(address=address, datadir=command.split(" -D ")[1])
         assert (row["role"], self.peer(row)["status"]) == ("p", "u")
+        assert self.checked_sync
         row["status"] = "stopped"
 
     def psql(self, *arguments):
+        self.checked_sync = "grep" in arguments
+        if self.checked_sync:
+            assert all(row["status"] == "u" for row in self.rows)
         for row in self.rows:
             if row["status"] == "stopped":
                 assert "gp_request_fts_probe_scan" in arguments[-1]
@@ -335,7 +342,7 @@ def spread(place):
 )
 def test_greenplums_utilities_reach_the_plan(plan, tmp_path, rows, options, hosts, copies, worst):
     result = plan({"segments": rows}, *options, "--output", "steps")
-    Utilities(rows, tmp_path / "steps").run_steps()
+    Utilities(rows, tmp_path / "steps", "sdw1" if "n" in options else None).run_steps()
 
     assert all(row["status"] == "u" and row["role"] == row["preferred_role"] for row in rows)
     counts = Counter((row["hostname"], row["role"]) for row in rows if row["content"] >= 0)
@@ -345,11 +352,32 @@ def test_greenplums_utilities_reach_the_plan(plan, tmp_path, rows, options, host
     assert plan(rows)["steps"] == []
 
 
+def test_a_dead_host_gets_nothing_even_with_no_third_host(plan, tmp_path):
+    rows = with_dead_host(greenplum(3, 2), "sdw0")
+    result = plan(rows, "--retire-host", "sdw0", "--output", "steps")
+    Utilities(rows, tmp_path / "steps", "sdw0").run_steps()
+    assert all(row["status"] == "u" and row["hostname"] != "sdw0" for row in rows)
+    assert len(result["moves"]) == 4
+    assert "only by way of a third host" in result["notes"][-1]
+
+
+def test_greenplum_cautions(plan):
+    rows = greenplum(4, 3)
+    rows[2]["mode"] = "n"
+    rows.append(rows[0] | {"dbid": 99, "role": "m", "preferred_role": "m", "hostname": "sdw3"})
+    notes = "\n".join(plan(rows, "--retire-host", "sdw3")["notes"])
+    assert "the standby coordinator stays on sdw3" in notes
+    assert "1 mirror out of sync" in notes
+    assert "one that moves is reached by its host's name" in notes
+
+
 def test_greenplum_refusals(plan, tmp_path):
     rows = greenplum(3, 2)
     assert "does not move Greenplum's segments" in plan(rows, "--apply", code=2)["error"]
     assert "--max-move is for Citus" in plan(rows, "--max-move", "1GB", code=2)["error"]
     assert plan(rows, "--retire-host", "sdw", code=2)["error"] == 'no segment is on "sdw"'
+    for name in ("SDW0", "sdw1.example.com", "sdw2-1"):
+        assert "looks like another name" in plan(rows, "--add-host", name, code=2)["error"]
     assert "cannot be passed" in plan(rows, "--add-host", "a;b", code=1)["error"]
     assert plan(rows, "--output", tmp_path, code=1)["error"] == f"{tmp_path} exists"
     assert "contents 0 and 5 has a mirror" in plan(rows[:-1], code=1)["error"]

@@ -76,20 +76,23 @@ std::string NodeBars(const ShardReport& report) {
 }
 
 std::string Comparison(const ShardReport& report) {
+  const bool drains = !report.before.misplaced.empty();
   const auto row = [&](const char* name, const std::vector<Move>& moves, const Assessment& after) {
     return std::vector<std::string>{name,
                                     Count(std::ssize(moves)),
                                     Bytes(BytesOf(report.cluster, moves)),
                                     Percent(after.fullest),
                                     Percent(after.emptiest),
-                                    Percent(after.fullest_in_a_group)};
+                                    Percent(after.fullest_in_a_group),
+                                    drains ? Bytes(after.misplaced_bytes) : ""};
   };
-  return Columns({{"plan", "moves", "to move", "fullest", "emptiest", "fullest in a group"},
+  return Columns({{"plan", "moves", "to move", "fullest", "emptiest", "fullest in a group",
+                   drains ? "left to drain" : ""},
                   row("none", {}, report.before),
                   row("Caravan", report.plan.moves, report.after),
                   row(report.citus_was_asked ? "Citus" : "Citus, by its rules", report.citus_moves,
                       report.after_citus)},
-                 "lrrrrr");
+                 "lrrrrrr");
 }
 
 std::string MoveList(const ShardReport& report) {
@@ -123,7 +126,9 @@ Json Id(const Shard& shard) { return shard.id_is_number ? Json::parse(shard.id) 
 Json Evenness(const Assessment& assessment) {
   return {{"fullest", assessment.fullest},
           {"emptiest", assessment.emptiest},
-          {"fullest_in_a_group", assessment.fullest_in_a_group}};
+          {"fullest_in_a_group", assessment.fullest_in_a_group},
+          {"misplaced",
+           {{"shards", assessment.misplaced.size()}, {"bytes", assessment.misplaced_bytes}}}};
 }
 
 Json MovesFacts(const Cluster& cluster, const std::vector<Move>& moves) {

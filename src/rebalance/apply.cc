@@ -1,7 +1,9 @@
 #include "rebalance/apply.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
 #include <chrono>
 #include <set>
 
@@ -56,6 +58,26 @@ std::string WhyNotOnline(pg::Connection& session, pg::Row table) {
   if (CanCompareRows(session, table.Text(0))) return {};
   return "has no primary key and a column that cannot be compared, so its UPDATEs and DELETEs "
          "would stall the move";
+}
+
+/// Drops the old copies of shards that no transaction is reading, and returns the nodes that still
+/// have some.
+std::vector<std::string> DropOldCopies(pg::Connection& session) {
+  session.Execute(kCleanUp);
+  return session
+      .Query(R"(SELECT DISTINCT nodename || ':' || nodeport FROM pg_dist_cleanup
+                          JOIN pg_dist_node ON groupid = node_group_id AND noderole = 'primary'
+                          WHERE object_type = 1 ORDER BY 1)")
+      .Texts();
+}
+
+void WaitForRoom(pg::Connection& session, const std::string& node, Job& job) {
+  for (bool said = false; std::ranges::count(DropOldCopies(session), node) > 0; said = true) {
+    if (!said)
+      job.Log(fmt::format(
+          "waiting for room on {}, where a transaction still reads shards that have moved", node));
+    job.Sleep(2s);
+  }
 }
 
 /// Best effort, since Citus does the same by itself in time.
@@ -147,6 +169,8 @@ void Apply(pg::Connection& session, const CitusCluster& citus, const std::vector
       session.Query("SELECT replicate_reference_tables($1)", {mode});
     }
     const auto start = std::chrono::steady_clock::now();
+    std::vector<int64_t> arrived(cluster.nodes.size());
+    std::vector<std::string> uncleared;
     for (const Move& move : moves) {
       const Shard& shard = cluster.shards[move.shard];
       const std::string what =
@@ -160,12 +184,22 @@ void Apply(pg::Connection& session, const CitusCluster& citus, const std::vector
                                             static_cast<double>(bytes)));
       job.Log(fmt::format("[{}/{}] moving {}{}", made + 1, moves.size(), what, left));
       doing = "move " + what;
+      const Node& target = cluster.nodes[move.to];
+      arrived[move.to] += shard.bytes;
+      if (target.free_bytes && arrived[move.to] > *target.free_bytes)
+        WaitForRoom(session, target.name, job);
       session.Query("SELECT citus_move_shard_placement($1::bigint, $2::int, $3::int, $4)",
                     {shard.id, citus.node_ids[move.from], citus.node_ids[move.to], mode});
       ++made;
       bytes += shard.bytes;
       doing = "drop the old copy of " + what;
-      session.Execute(kCleanUp);
+      uncleared = DropOldCopies(session);
+    }
+    if (!uncleared.empty()) {
+      job.Note(fmt::format(
+          "old copies of shards still take space on {}, since a transaction is reading them\n"
+          "Citus drops them once it ends, as does {}",
+          fmt::join(uncleared, ", "), kCleanUp));
     }
   } catch (const Error& error) {
     CleanUpAfterFailure(address);

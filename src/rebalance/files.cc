@@ -3,6 +3,7 @@
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/error.h"
 #include "core/units.h"
@@ -66,13 +67,14 @@ void WriteClusterFile(const std::string& path, const AnyCluster& cluster, Job& j
 
 std::string DescribeSteps(const std::vector<Step>& steps) {
   std::string text =
-      "Run these on the coordinator, in the folder of their input files. Before each step,\n"
-      "`gpstate -e` must show that every mirror that is up is in sync.\n";
+      "Run these on the coordinator, in the folder of their input files. A step that fails over "
+      "first\n"
+      "checks that every segment is up and in sync; if it stops there, see `gpstate -e`.\n";
   for (int number = 1; const Step& step : steps) {
     text += fmt::format("\n{}. {}", number++, step.title);
     text += step.moves.empty() ? "\n"
                                : fmt::format(" ({})\n", Count(std::ssize(step.moves), "segment"));
-    for (const std::string& command : step.commands) text += fmt::format("     {}\n", command);
+    text += fmt::format("     {}\n", fmt::join(step.commands, " &&\n     "));
   }
   return text;
 }

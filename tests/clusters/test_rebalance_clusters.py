@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import os
 import signal
+import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -165,6 +167,16 @@ def test_a_rerun_goes_on_after_an_interruption(lopsided, caravan, citus, how):
     assert counts(db) == [2, 2]
     assert db.value("SELECT count(*) FROM orders") == 2000
     assert source.rows("SELECT FROM pg_replication_slots WHERE database = current_database()") == []
+
+
+def test_says_when_old_copies_are_still_being_read(lopsided, caravan, citus, workers):
+    db = lopsided(*ORDERS, shards=2)
+    with citus.on_workers(db)[0].connect(autocommit=False) as reader:
+        for shard in placements(db):
+            reader.execute(f"SELECT FROM orders_{shard} LIMIT 1")
+        result = caravan.json("rebalance", db, "--apply", "--transfer", "blocking")
+    assert result["notes"][0].startswith(f"old copies of shards still take space on {workers[0]}")
+    assert counts(db) == [1, 1]
 
 
 def test_refuses_to_move_online_what_would_break(lopsided, caravan):
@@ -349,3 +361,9 @@ def test_reads_greenplums_segments(greenplum, caravan, tmp_path):
     assert sorted(host["after"]["primaries"] for host in plan["hosts"]) == [0, 1, 1]
     assert plan["worst_failure"]["after"]["lost"] == 0
     assert caravan.json("rebalance", "segments.json", *options)["steps"] == plan["steps"]
+
+    # With no mirror in sync, the check before a failover must stop the step.
+    check = plan["steps"][1]["commands"][0]
+    server = {"PGHOST": HOST, "PGPORT": str(greenplum.port), "PGUSER": "postgres"}
+    for command, code in [(check, 1), (check.replace("'s'", "'n'"), 0)]:
+        assert subprocess.call(["sh", "-c", command], env=os.environ | server) == code

@@ -12,7 +12,8 @@ enum class Mirroring : std::uint8_t {
 
 inline constexpr int kNoHost = -1;
 
-/// The hosts of one content's primary and mirror.
+/// The hosts of one content's primary and mirror. One of them may be kNoHost: it has to be built
+/// before the other can move.
 struct Pair {
   int primary = 0;
   int mirror = kNoHost;
@@ -23,11 +24,13 @@ struct Pair {
 /// Hosts are numbered with those that stay first.
 struct Hosts {
   int staying = 0;
-  int all = 0;
+  int all = 0;  // With those that are retired but alive.
 };
 
-/// Whether the mirror has to wait on a third host, since the primary has to trade places with it.
+/// Whether one of the two has to wait on a third host, since its place is not yet free of the
+/// other.
 inline bool NeedsDetour(Pair from, Pair to) {
+  if (from.primary == kNoHost) return to.primary == from.mirror;
   return to.mirror == from.primary && (from.mirror == to.primary || from.mirror == kNoHost);
 }
 

@@ -9,6 +9,8 @@
 #include <span>
 
 #include "core/error.h"
+#include "core/names.h"
+#include "core/units.h"
 
 namespace caravan::rebalance {
 namespace {
@@ -19,7 +21,30 @@ bool Has(const std::vector<std::string>& names, const std::string& name) {
   return std::ranges::find(names, name) != names.end();
 }
 
-/// Those that stay come first.
+/// Whether they may be one machine's: `sdw1`, `SDW1` and `sdw1.example.com`.
+bool AreAlike(std::string_view one, std::string_view other) {
+  if (one.size() > other.size()) std::swap(one, other);
+  return ToLower(other) == ToLower(one) || ToLower(other).starts_with(ToLower(one) + '.');
+}
+
+/// Under a second name, one machine could get both segments of a pair.
+void RefuseSecondName(const std::string& added, const std::string& name, const std::string& host) {
+  if (added == host || !AreAlike(added, name)) return;
+  throw Error(
+      ErrorKind::kUsage,
+      fmt::format("{} looks like another name of the host {}", Excerpt(added), Excerpt(host)),
+      "if it is another machine, give it a name that differs before the first dot");
+}
+
+bool IsDead(const Configuration& configuration, const SegmentOptions& options,
+            const std::string& host) {
+  return Has(options.retired, host) &&
+         std::ranges::none_of(configuration, [&](const Segment& segment) {
+           return segment.content >= 0 && segment.hostname == host && segment.is_up;
+         });
+}
+
+/// Those that stay come first, and the dead last.
 std::vector<std::string> ListHosts(const Configuration& configuration,
                                    const std::vector<Content>& contents,
                                    const SegmentOptions& options) {
@@ -42,12 +67,16 @@ std::vector<std::string> ListHosts(const Configuration& configuration,
                 fmt::format("the hosts are {}", fmt::join(hosts, ", ")));
   }
   for (const std::string& host : options.added) {
-    // Under a second name, one machine could get both segments of a pair.
-    const auto known = std::ranges::find(configuration, host, &Segment::address);
-    add(known == configuration.end() ? host : known->hostname);
+    for (const Segment& segment : configuration) {
+      for (const std::string& name : {segment.hostname, segment.address})
+        RefuseSecondName(host, name, segment.hostname);
+    }
+    for (const std::string& known : hosts) RefuseSecondName(host, known, known);
+    add(host);
   }
-  std::ranges::stable_partition(
-      hosts, [&](const std::string& host) { return !Has(options.retired, host); });
+  std::ranges::stable_sort(hosts, {}, [&](const std::string& host) {
+    return std::pair(Has(options.retired, host), IsDead(configuration, options, host));
+  });
   return hosts;
 }
 
@@ -72,6 +101,37 @@ bool ArePrimariesEven(const std::vector<HostLoad>& loads, int staying) {
   return staying == std::ssize(loads) && most.primaries - fewest.primaries <= 1;
 }
 
+/// What the operator must see to.
+void AddCautions(const Configuration& configuration, const SegmentOptions& options,
+                 SegmentPlan& plan) {
+  const bool copies = std::ranges::any_of(plan.procedure.steps,
+                                          [](const Step& step) { return !step.moves.empty(); });
+  int64_t behind = 0;
+  const Segment* with_address = nullptr;
+  for (const Segment& segment : configuration) {
+    if (segment.content >= 0) {
+      behind += static_cast<int>(!segment.is_primary && segment.is_up && !segment.is_in_sync);
+      if (segment.address != segment.hostname && copies) with_address = &segment;
+    } else if (Has(options.retired, segment.hostname)) {
+      plan.notes.push_back(fmt::format(
+          "the {} stays on {}; gpinitstandby and gpactivatestandby move it",
+          segment.is_primary ? "coordinator" : "standby coordinator", segment.hostname));
+    }
+  }
+  if (behind > 0 && copies) {
+    plan.notes.push_back(
+        fmt::format("the cluster has {} out of sync; no primary can move until all are in sync",
+                    Count(behind, "mirror")));
+  }
+  if (with_address != nullptr) {
+    plan.notes.push_back(
+        fmt::format("segments here have addresses of their own, such as {} on {}, but one that "
+                    "moves is reached by its host's name: "
+                    "Greenplum's utilities take one name for both",
+                    with_address->address, with_address->hostname));
+  }
+}
+
 }  // namespace
 
 SegmentPlan PlanSegments(const Configuration& configuration, const SegmentOptions& options) {
@@ -79,10 +139,12 @@ SegmentPlan PlanSegments(const Configuration& configuration, const SegmentOption
   SegmentPlan plan{.hosts = ListHosts(configuration, contents, options),
                    .procedure = {.after = configuration}};
   const auto stays = [&](const std::string& host) { return !Has(options.retired, host); };
-  const Hosts hosts{static_cast<int>(std::ranges::count_if(plan.hosts, stays)),
-                    static_cast<int>(plan.hosts.size())};
+  std::vector<std::string> alive = plan.hosts;
+  std::erase_if(alive,
+                [&](const std::string& host) { return IsDead(configuration, options, host); });
+  const Hosts hosts{static_cast<int>(std::ranges::count_if(alive, stays)),
+                    static_cast<int>(alive.size())};
   const auto leave_alone = [&](std::string why) {
-    plan.mirroring.reset();
     plan.notes.push_back(std::move(why));
     return plan;
   };
@@ -107,25 +169,37 @@ SegmentPlan PlanSegments(const Configuration& configuration, const SegmentOption
     return leave_alone("the cluster has no mirrors; --mirroring plans some");
   }
 
+  const std::vector<Mirroring> kinds =
+      options.mirroring ? std::vector{*options.mirroring} : LikelyMirroring(now);
+  for (Pair& pair : now) {
+    if (pair.primary >= hosts.all) pair.primary = kNoHost;
+    if (pair.mirror >= hosts.all) pair.mirror = kNoHost;
+  }
   std::vector<Pair> best;
-  for (const Mirroring kind :
-       options.mirroring ? std::vector{*options.mirroring} : LikelyMirroring(now)) {
+  for (const Mirroring kind : kinds) {
     std::vector<Pair> pairs = Arrange(now, hosts, kind);
     if (plan.mirroring && CountCopies(now, pairs) >= CountCopies(now, best)) continue;
     plan.mirroring = kind;
     best = std::move(pairs);
   }
   std::vector<Destinations> goals;
-  for (size_t index = 0; index < best.size(); ++index) {
-    if (hosts.all == 2 && NeedsDetour(now[index], best[index])) {
-      return leave_alone(
-          "a primary would have to trade hosts with its mirror, which takes a third host, so "
-          "nothing moves; name one with --add-host");
+  bool lacks_a_host = false;
+  for (size_t index = 0; Pair pair : best) {
+    if (hosts.all == 2 && NeedsDetour(now[index], pair)) {
+      std::swap(pair.primary, pair.mirror);
+      lacks_a_host = true;
     }
-    goals.push_back({plan.hosts[best[index].primary], plan.hosts[best[index].mirror]});
+    goals.push_back({plan.hosts[pair.primary], plan.hosts[pair.mirror]});
+    ++index;
   }
-  plan.procedure = WriteSteps(configuration, goals, plan.hosts, options.retired);
+  plan.procedure = WriteSteps(configuration, goals, alive, options.retired);
 
+  AddCautions(configuration, options, plan);
+  if (lacks_a_host) {
+    plan.notes.emplace_back(
+        "the hosts stay uneven: a primary can trade places with its mirror only by way of a third "
+        "host; name one with --add-host");
+  }
   if (!has_mirrors && !options.mirroring)
     plan.notes.emplace_back("a primary moves by way of its mirror, so the plan adds mirrors");
   if (std::ssize(contents) % hosts.staying != 0) {

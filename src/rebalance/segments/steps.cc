@@ -31,6 +31,11 @@ std::string Location(const Segment& segment) {
   return fmt::format("{}|{}|{}", Plain(segment.address), segment.port, Plain(segment.datadir));
 }
 
+/// Fails unless every segment is up and in sync. Greenplum promotes no mirror that is not.
+constexpr const char* kRequireSync =
+    R"x(psql -d postgres -XAtc "SELECT bool_and(mode = 's' AND status = 'u'))x"
+    R"x( FROM gp_segment_configuration WHERE content >= 0" | grep -qx t)x";
+
 class Writer {
  public:
   Writer(const Configuration& configuration, const std::vector<Destinations>& goals,
@@ -100,7 +105,7 @@ class Writer {
       if (member.it.is_up) continue;
       if (member.can_go()) {
         Relocate(member.it, member.goal, step);
-      } else if (std::ranges::count(retiring_, member.it.hostname) > 0) {
+      } else if (std::ranges::count(hosts_, member.it.hostname) == 0) {
         Relocate(member.it, ThirdHost(member.peer.hostname, member.peer_goal), step);
       }
     }
@@ -152,8 +157,9 @@ class Writer {
 
   /// No utility moves a running primary. One that has failed over is recovered anywhere.
   void MovePrimaries() {
-    Step step{.title =
-                  "Fail over from the primaries that move, and recover them on their new hosts"};
+    Step step{
+        .title = "Fail over from the primaries that move, and recover them on their new hosts",
+        .commands = {kRequireSync}};
     for (const Member& member : Acting(true)) {
       if (!member.can_go()) continue;
       step.commands.push_back(
@@ -177,8 +183,8 @@ class Writer {
       any = true;
     }
     if (!any) return;
-    steps_.push_back(
-        {.title = "Return segments to their preferred roles", .commands = {"gprecoverseg -a -r"}});
+    steps_.push_back({.title = "Return segments to their preferred roles",
+                      .commands = {kRequireSync, "gprecoverseg -a -r"}});
   }
 
   /// Hosts take turns.

@@ -16,7 +16,7 @@ struct SegmentMove {
 /// What an operator runs on the coordinator. Each ends with every segment up and in sync.
 struct Step {
   std::string title;
-  std::vector<std::string> commands;  // For a POSIX shell.
+  std::vector<std::string> commands;  // For a POSIX shell. Each runs only if the last succeeded.
   std::string file;                   // The name of the input file that they read, if any,
   std::string input;                  // and what it holds.
   std::vector<SegmentMove> moves;
@@ -34,8 +34,8 @@ struct Procedure {
 };
 
 /// Takes each of ContentsOf() to its destinations with Greenplum's own utilities, and never puts a
-/// segment on its peer's host. `hosts` are those that a mirror may wait on, the best first; those
-/// `retiring` get no segment recovered in place.
+/// segment on its peer's host. `hosts` are those that are alive: a segment may wait on one, and
+/// on one that is `retiring` if no other will do.
 Procedure WriteSteps(const Configuration& configuration, const std::vector<Destinations>& goals,
                      const std::vector<std::string>& hosts,
                      const std::vector<std::string>& retiring);

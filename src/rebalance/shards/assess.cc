@@ -15,7 +15,9 @@ Assessment Assess(const Cluster& cluster) {
     ++load.shards;
     load.bytes += cluster.shards[shard].bytes;
     load.cost += cluster.CostOf(cluster.shards[shard]);
-    if (!problem.Suits(piece, problem.home[piece])) result.misplaced.push_back(shard);
+    if (problem.Suits(piece, problem.home[piece])) continue;
+    result.misplaced.push_back(shard);
+    result.misplaced_bytes += cluster.shards[shard].bytes;
   }
   const std::vector<Load> loads = problem.Loads(problem.home);
   for (int row = 0; row < problem.rows; ++row) {
@@ -38,15 +40,14 @@ std::vector<Oversized> FindOversized(const Cluster& cluster) {
   if (cluster.nodes.empty()) return found;
   const Problem problem(cluster, cluster.settings.balance);
   const double largest = std::ranges::max(problem.capacity);
+  // Where a group has fewer shards than there are nodes, it is not their size that is at fault.
   std::vector<int64_t> counts(problem.rows);
   for (const Piece& piece : problem.pieces) ++counts[piece.row];
   const auto takers = std::ranges::count_if(cluster.nodes, &Node::takes_shards);
   for (size_t first = 0; first < problem.pieces.size(); first += problem.pieces[first].copies) {
     const Piece& piece = problem.pieces[first];
     for (const int row : {problem.totals(), piece.row}) {
-      // With fewer shards than nodes, it is not their size that is at fault.
-      const int64_t count = row == problem.totals() ? std::ssize(problem.pieces) : counts[row];
-      if (count < takers || problem.mean[row] == 0) continue;
+      if (problem.mean[row] == 0 || (row != problem.totals() && counts[row] < takers)) continue;
       const double level = static_cast<double>(piece.load) / largest / problem.mean[row];
       if (level <= 1 + problem.threshold + 1e-9) continue;
       found.push_back({piece.shard, level, row != problem.totals()});

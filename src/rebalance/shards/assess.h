@@ -21,6 +21,7 @@ struct Assessment {
   double emptiest = 1;
   double fullest_in_a_group = 1;  // The same within one colocation group, for the worst of them.
   std::vector<int> misplaced;     // Shards on a node that is draining or does not allow them.
+  int64_t misplaced_bytes = 0;
 };
 
 Assessment Assess(const Cluster& cluster);

@@ -45,6 +45,30 @@ class Greedy {
     }
   }
 
+  /// Evacuate() for where room is short: the largest piece first, to where it only just fits.
+  void Pack() {
+    std::vector<int> leaving;
+    for (int piece = 0; piece < std::ssize(run_.at); ++piece) {
+      if (problem_.IsMisplaced(piece, run_.at[piece])) leaving.push_back(piece);
+    }
+    std::ranges::stable_sort(leaving, {}, [this](int piece) {
+      const Piece& it = problem_.pieces[piece];
+      return std::pair(it.allowed != nullptr ? std::ssize(*it.allowed) : problem_.nodes, -it.bytes);
+    });
+    for (const int piece : leaving) {
+      int best = -1;
+      for (const int node : takers_) {
+        if ((best < 0 || room_[node] < room_[best]) && Fits(piece, node)) best = node;
+      }
+      if (best < 0) continue;
+      row_ = problem_.pieces[piece].row;
+      Shift(piece, best);
+      run_.evacuated = true;
+    }
+  }
+
+  [[nodiscard]] int64_t stranded() const { return problem_.Stranded(run_.at); }
+
   void Balance() {
     for (row_ = 0; row_ < problem_.groups; ++row_) {
       for (std::vector<int>& pieces : on_node_) pieces.clear();
@@ -150,17 +174,23 @@ class Greedy {
   std::vector<std::vector<int>> on_node_;  // Those of `row_`, the heaviest first.
 };
 
-}  // namespace
-
-GreedyRun Evacuate(const Problem& problem, Placement at) {
-  Greedy greedy(problem, std::move(at));
-  greedy.Evacuate();
-  return greedy.Finish();
+Greedy Evacuated(const Problem& problem, const Placement& at) {
+  Greedy even(problem, at);
+  even.Evacuate();
+  if (even.stranded() == 0) return even;
+  Greedy packed(problem, at);
+  packed.Pack();
+  return packed.stranded() < even.stranded() ? std::move(packed) : std::move(even);
 }
 
-GreedyRun BalanceGreedily(const Problem& problem, Placement at) {
-  Greedy greedy(problem, std::move(at));
-  greedy.Evacuate();
+}  // namespace
+
+GreedyRun Evacuate(const Problem& problem, const Placement& at) {
+  return Evacuated(problem, at).Finish();
+}
+
+GreedyRun BalanceGreedily(const Problem& problem, const Placement& at) {
+  Greedy greedy = Evacuated(problem, at);
   greedy.Balance();
   return greedy.Finish();
 }

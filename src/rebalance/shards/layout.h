@@ -62,11 +62,11 @@ class Layout {
   [[nodiscard]] bool CanMove(int piece, int to) const;
   /// By how much excess() would fall if that load of a group went from one node to another.
   [[nodiscard]] Load Gain(int row, Load load, int from, int to) const {
-    const auto in_row = [&](int each) {
-      return cells_[problem_.Cell(each, from)].Gain(-load) +
-             cells_[problem_.Cell(each, to)].Gain(load);
-    };
-    return in_row(row) + (problem_.rows > 1 ? in_row(problem_.totals()) : 0);
+    return GainInRow(row, load, from, to) +
+           (problem_.rows > 1 ? GainInRow(problem_.totals(), load, from, to) : 0);
+  }
+  [[nodiscard]] Load GainInRow(int row, Load load, int from, int to) const {
+    return cells_[problem_.Cell(row, from)].Gain(-load) + cells_[problem_.Cell(row, to)].Gain(load);
   }
   /// 1 if the move would take the piece from its origin, -1 if back to it, and otherwise 0.
   [[nodiscard]] int Departure(int piece, int to) const {

@@ -85,10 +85,10 @@ Placement Balanced(const Problem& problem) {
   Bands promise = problem.Spread(greedy);
   if (problem.rows > 1) promise.back().low = 0;
 
-  std::optional<std::tuple<bool, double, int64_t, Placement>> best;
+  std::optional<std::tuple<bool, int64_t, double, int64_t, Placement>> best;
   const auto settle = [&](const Placement& from) {
     Placement at = Settle(problem, from);
-    std::tuple candidate(!CanSchedule(problem, problem.home, at),
+    std::tuple candidate(!CanSchedule(problem, problem.home, at), problem.Stranded(at),
                          Overreach(problem.Spread(at), promise),
                          problem.Moved(problem.home, at, &Piece::price), at);
     if (!best || candidate < *best) best = std::move(candidate);
@@ -103,7 +103,7 @@ Placement Balanced(const Problem& problem) {
     const Placement mixed = CheaperByGroup(problem, known, greedy);
     if (mixed != known && CanSchedule(problem, problem.home, mixed)) settle(mixed);
 
-    const auto& [blocked, overreach, price, at] = *best;
+    const auto& [blocked, stranded, overreach, price, at] = *best;
     const bool is_enough = was_settled || IsLarge(problem) || round + 1 >= kRounds;
     if (!blocked && overreach == 0 && is_enough) break;
     const Bands spread = problem.Spread(known);
@@ -148,7 +148,8 @@ Placement WithinBudget(const Problem& problem, const Placement& wanted, int64_t 
 
   double reached = 0;
   double missed = 1;
-  for (int trial = 0; trial <= kBudgetHalvings && reached < 1; ++trial) {
+  const int halvings = IsLarge(problem) ? kBudgetHalvings / 2 : kBudgetHalvings;
+  for (int trial = 0; trial <= halvings && reached < 1; ++trial) {
     const double share = trial == 0 ? 1 : (reached + missed) / 2;
     Bands bands = start;
     for (int row = 0; row < problem.rows; ++row) {

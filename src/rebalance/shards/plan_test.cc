@@ -326,6 +326,25 @@ TEST(MakePlan, StopsHalfWayWhereNodesWouldWaitForEachOthersSpace) {
   EXPECT_EQ(MakePlan(Replay(cluster, plan.moves)).moves, (std::vector<Move>{{2, 1, 0}, {0, 2, 1}}));
 }
 
+TEST(MakePlan, PacksADrainThatFitsOnlyOneWay) {
+  Cluster cluster = WithSizes({{60, 50, 50}, {}, {}});
+  cluster.nodes[0].draining = true;
+  cluster.nodes[1].free_bytes = 105;
+  cluster.nodes[2].free_bytes = 65;
+  EXPECT_EQ(Planned(cluster).moved, 160);
+}
+
+TEST(MakePlan, TradesAGroupsShareOfTwoNodesToEvenTheTotals) {
+  // Each group has a large shard on the first node, and must stay even on the others.
+  Cluster cluster = WithSizes({{}, {}, {}, {}});
+  for (const char* group : {"a", "b", "c", "d"}) {
+    cluster.shards.push_back({.nodes = {0}, .group = group, .bytes = 400});
+    for (int each = 0; each < 12; ++each)
+      cluster.shards.push_back({.nodes = {1 + each % 3}, .group = group, .bytes = 25});
+  }
+  EXPECT_EQ(Planned(cluster).fullest, 700);
+}
+
 TEST(MakePlan, LeavesOpposedGroupsAloneForTheTotals) {
   Cluster cluster = WithSizes({{10, 10}, {10, 10}});
   cluster.shards[2].group = cluster.shards[3].group = "other";
@@ -339,6 +358,7 @@ TEST(FindOversized, NamesOnlyAShardThatNoNodeCanBear) {
   ASSERT_EQ(FindOversized(cluster).size(), 1);
   EXPECT_EQ(FindOversized(cluster)[0].shard, 1);
   EXPECT_DOUBLE_EQ(FindOversized(cluster)[0].level, 2);
+  EXPECT_EQ(FindOversized(WithSizes({{1000, 1}, {}, {}, {}})).size(), 1);
   cluster.nodes[2].capacity = 4;
   EXPECT_TRUE(FindOversized(cluster).empty());
 }

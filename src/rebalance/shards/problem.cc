@@ -165,6 +165,14 @@ Bands Problem::Spread(const Placement& at) const {
   return bands;
 }
 
+int64_t Problem::Stranded(const Placement& at) const {
+  int64_t sum = 0;
+  for (int piece = 0; piece < std::ssize(at); ++piece) {
+    if (IsMisplaced(piece, at[piece])) sum += pieces[piece].price;
+  }
+  return sum;
+}
+
 int64_t Problem::Moved(const Placement& from, const Placement& to, int64_t Piece::* amount) const {
   int64_t sum = 0;
   for (size_t piece = 0; piece < to.size(); ++piece) {

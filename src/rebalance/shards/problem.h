@@ -89,6 +89,8 @@ struct Problem {
   [[nodiscard]] std::vector<int64_t> RoomLeft(const Placement& at) const;
   /// The narrowest bands that hold both the loads and the Aim().
   [[nodiscard]] Bands Spread(const Placement& at) const;
+  /// The price of the pieces that are misplaced.
+  [[nodiscard]] int64_t Stranded(const Placement& at) const;
   /// The sum of a Piece's member over those that differ.
   [[nodiscard]] int64_t Moved(const Placement& from, const Placement& to,
                               int64_t Piece::* amount) const;

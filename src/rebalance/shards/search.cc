@@ -11,6 +11,8 @@ constexpr size_t kBestPartners = 4;
 constexpr size_t kChancePartners = 2;
 constexpr size_t kPiecesForMoves = 24;
 constexpr size_t kPiecesForSwaps = 8;
+constexpr size_t kPiecesForTrades = 64;
+constexpr size_t kMostInATrade = 32;
 constexpr size_t kPiecesForPruning = 48;
 
 constexpr int kMendingPasses = 6;
@@ -41,6 +43,24 @@ void Search::Sample(const std::vector<int>& list, size_t most, const Visit& visi
   }
 }
 
+template <typename Visit>
+void Search::ForEachMove(const Step& step, const Visit& visit) const {
+  const int from = layout_.at()[step.piece];
+  if (step.whole_cells) {
+    const int group = problem_.pieces[step.piece].row;
+    for (const int piece : layout_.PiecesIn(group, from)) visit(piece, step.to);
+    for (const int piece : layout_.PiecesIn(group, step.to)) visit(piece, from);
+    return;
+  }
+  visit(step.piece, step.to);
+  if (step.other >= 0) visit(step.other, from);
+}
+
+Load Search::Gain(int row, int group, Load load, int from, int to) const {
+  if (row != group && layout_.GainInRow(group, load, from, to) < 0) return 0;
+  return layout_.Gain(group, load, from, to);
+}
+
 void Search::Mend(int64_t budget) {
   for (int pass = 0; pass < kMendingPasses && layout_.excess() > 0; ++pass) {
     const Load before = layout_.excess();
@@ -62,13 +82,14 @@ bool Search::MendCell(int cell, int64_t budget) {
   const bool over = layout_.IsOver(cell);
   ChoosePartners(row, node, over);
   Step best;
-  for (const auto weigh : {&Search::WeighMoves, &Search::WeighSwaps}) {
+  for (const auto weigh : {&Search::WeighMoves, &Search::WeighSwaps, &Search::WeighTrades}) {
     for (const int partner : partners_) {
       (this->*weigh)(row, over ? node : partner, over ? partner : node, budget, best);
     }
     if (best.piece < 0) continue;
-    if (best.other >= 0) layout_.Move(best.other, layout_.at()[best.piece]);
-    layout_.Move(best.piece, best.to);
+    moves_.clear();
+    ForEachMove(best, [this](int piece, int to) { moves_.emplace_back(piece, to); });
+    for (const auto& [piece, to] : moves_) layout_.Move(piece, to);
     return true;
   }
   return false;
@@ -97,7 +118,7 @@ void Search::ChoosePartners(int row, int node, bool emptiest) {
 void Search::WeighMoves(int row, int from, int to, int64_t budget, Step& best) {
   Sample(layout_.PiecesIn(row, from), kPiecesForMoves, [&](int piece) {
     const Piece& it = problem_.pieces[piece];
-    const Load gain = layout_.Gain(it.row, it.load, from, to);
+    const Load gain = Gain(row, it.row, it.load, from, to);
     if (gain > 0) Weigh({.piece = piece, .to = to}, gain, budget, best);
   });
 }
@@ -107,27 +128,43 @@ void Search::WeighSwaps(int row, int from, int to, int64_t budget, Step& best) {
     const Piece& it = problem_.pieces[piece];
     Sample(layout_.PiecesIn(it.row, to), kPiecesForSwaps, [&](int other) {
       const Load difference = it.load - problem_.pieces[other].load;
-      const Load gain = difference > 0 ? layout_.Gain(it.row, difference, from, to) : 0;
+      const Load gain = difference > 0 ? Gain(row, it.row, difference, from, to) : 0;
       if (gain > 0) Weigh({.piece = piece, .to = to, .other = other}, gain, budget, best);
     });
   });
 }
 
+void Search::WeighTrades(int row, int from, int to, int64_t budget, Step& best) {
+  if (row < problem_.groups) return;
+  Sample(layout_.PiecesIn(row, from), kPiecesForTrades, [&](int piece) {
+    const int group = problem_.pieces[piece].row;
+    if (layout_.PiecesIn(group, from).size() + layout_.PiecesIn(group, to).size() > kMostInATrade)
+      return;
+    const Step step{.piece = piece, .to = to, .whole_cells = true};
+    Load difference = 0;
+    ForEachMove(step, [&](int each, int node) {
+      difference += (node == to ? 1 : -1) * problem_.pieces[each].load;
+    });
+    const Load gain = difference > 0 ? Gain(row, group, difference, from, to) : 0;
+    if (gain > 0) Weigh(step, gain, budget, best);
+  });
+}
+
 void Search::Weigh(Step step, Load gain, int64_t budget, Step& best) {
-  const int from = layout_.at()[step.piece];
-  const auto added = [&](int64_t Piece::* amount) {
-    const auto by = [&](int piece, int to) {
-      return piece < 0 ? 0 : layout_.Departure(piece, to) * problem_.pieces[piece].*amount;
-    };
-    return by(step.piece, step.to) + by(step.other, from);
-  };
-  const auto price = static_cast<double>(std::max<int64_t>(added(&Piece::price), 0));
-  step.score = static_cast<double>(gain) * (1 + noise_ * dice_.Share()) / (price + overhead_);
-  if (step.score <= best.score || layout_.bytes() + added(&Piece::bytes) > budget) return;
-  const auto may_go = [&](int piece, int to) {
-    return piece != held_ && layout_.CanMove(piece, to);
-  };
-  if (may_go(step.piece, step.to) && (step.other < 0 || may_go(step.other, from))) best = step;
+  int64_t price = 0;
+  int64_t bytes = layout_.bytes();
+  ForEachMove(step, [&](int piece, int to) {
+    price += layout_.Departure(piece, to) * problem_.pieces[piece].price;
+    bytes += layout_.Departure(piece, to) * problem_.pieces[piece].bytes;
+  });
+  step.score = static_cast<double>(gain) * (1 + noise_ * dice_.Share()) /
+               (static_cast<double>(std::max<int64_t>(price, 0)) + overhead_);
+  if (step.score <= best.score || bytes > budget) return;
+  bool is_legal = true;
+  ForEachMove(step, [&](int piece, int to) {
+    is_legal = is_legal && piece != held_ && layout_.CanMove(piece, to);
+  });
+  if (is_legal) best = step;
 }
 
 void Search::Refine(int64_t effort) {

@@ -27,13 +27,21 @@ class Search {
     double score = 0;
     int piece = -1;
     int to = 0;
-    int other = -1;  // Goes the opposite way.
+    int other = -1;            // Goes the opposite way.
+    bool whole_cells = false;  // Instead, the two nodes trade all that they hold of its group.
   };
 
   bool MendCell(int cell, int64_t budget);
   void ChoosePartners(int row, int node, bool emptiest);
   void WeighMoves(int row, int from, int to, int64_t budget, Step& best);
   void WeighSwaps(int row, int from, int to, int64_t budget, Step& best);
+  /// That leaves the group as even as it was, so it can mend totals where no part of it could.
+  void WeighTrades(int row, int from, int to, int64_t budget, Step& best);
+  /// Layout::Gain(), but nothing if the totals would gain at a group's expense.
+  [[nodiscard]] Load Gain(int row, int group, Load load, int from, int to) const;
+  /// Calls `visit(piece, to)` for each move of the step.
+  template <typename Visit>
+  void ForEachMove(const Step& step, const Visit& visit) const;
   void Weigh(Step step, Load gain, int64_t budget, Step& best);
   template <typename Visit>
   void Sample(const std::vector<int>& list, size_t most, const Visit& visit);
@@ -54,6 +62,7 @@ class Search {
   std::vector<int> partners_;
   std::vector<std::pair<double, int>> ranked_;
   std::vector<int> pending_;
+  std::vector<std::pair<int, int>> moves_;
 };
 
 }  // namespace caravan::rebalance
