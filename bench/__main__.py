@@ -7,7 +7,11 @@ from bench import (
     archive,
     citus,
     copy,
+<<<<<<< HEAD
     doctor,
+=======
+    digest,
+>>>>>>> 8e482dc (Test digest, advise and bench, and refuse what a rollback cannot undo)
     greenplum,
     pages,
     rebalance,
@@ -32,7 +36,11 @@ BENCHMARKS = {
     "archive": archive,
     "serve": serve,
     "spark": spark,
+<<<<<<< HEAD
     "doctor": doctor,
+=======
+    "digest": digest,
+>>>>>>> 8e482dc (Test digest, advise and bench, and refuse what a rollback cannot undo)
     "tpcds": tpcds,
     "rebalance": rebalance,
     "web": web,

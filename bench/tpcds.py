@@ -1,7 +1,8 @@
-"""The 99 queries of TPC-DS on PostgreSQL, Greenplum and Citus, and caravan advise on the first."""
+"""The 99 queries of TPC-DS on PostgreSQL, Greenplum and Citus, and the rewrites of caravan advise."""
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from harness.greenplum import greenplum_cluster, greenplum_home
 from harness.postgres import TEST_SETTINGS, Database, environment_bin, postgres_server
 
 NODES = 2
+CORRELATED = (1, 6, 30, 32, 81, 92)  # These have an aggregate subquery, correlated by equality.
 
 # A sale and its return share an item, so they are joined in place. Other tables are on every node.
 BY_ITEM = {
@@ -62,7 +64,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--advise-timeout",
         type=float,
         default=600,
-        help="seconds for query 1 beside its rewrite; 0 leaves that out (default: 600)",
+        help="seconds for query 1 beside its rewrite; 0 leaves rewrites out (default: 600)",
     )
     parser.add_argument(
         "--databases", nargs="+", metavar="URL", help="load these, in place of throw-away servers"
@@ -70,6 +72,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--results", type=Path, metavar="DIR", help="keep each result here, and skip those it has"
     )
+    parser.add_argument("--layouts", action="store_true", help="count refusals in other schemas")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the times")
 
 
@@ -148,6 +151,61 @@ def kept(file: Path, *command: object) -> Any:
     return json.loads(file.read_text())
 
 
+def advise(
+    databases: Sequence[Database], folder: Path, number: int, options: argparse.Namespace
+) -> list[Any]:
+    """A report for each database. Where the original cannot be run, the rewrite's rows are compared
+    with those on a database where it can."""
+    timeout = ["--timeout", f"{options.advise_timeout if number == 1 else options.timeout:g}s"]
+    check = [folder / f"{number}.sql", "--check", *timeout]
+    reports = [
+        kept(folder / f"advise-{number}-{kind_of(each)}.json", "advise", each, *check)
+        for each in databases
+    ]
+    if confirmed := [each for each in reports if each["check"] and each["check"]["same_rows"]]:
+        rewrite = folder / f"rewrite-{number}.sql"
+        rewrite.write_text(confirmed[0]["rewrite"])
+        once = ["--queries", rewrite, "--runs", 1, *timeout]
+        [query] = kept(rewrite.with_suffix(".json"), "bench", *databases, *once)["queries"]
+        for each, result in zip(reports, query["results"], strict=True):
+            if result["status"] == "ok" and each["check"] and each["check"]["same_rows"] is None:
+                each["check"]["same_rows"] = query["agree"]
+    return reports
+
+
+def try_layouts(citus: Database, folder: Path) -> dict[str, list[str]]:
+    """The queries that Citus refuses with other schemas and settings. Empty tables tell that."""
+    queries = folder / "queries"
+    queries.mkdir(exist_ok=True)
+    for number, sql in tpcds.queries().items():
+        (queries / f"{number}.sql").write_text(sql)
+    refused = {}
+    for layout, references in (("Reference tables", True), ("Every table distributed", False)):
+        scratch = Database(
+            f"{citus}{'&' if '?' in citus.url else '?'}options=-csearch_path%3Dlayout"
+        )
+        citus.run("CREATE SCHEMA layout")
+        try:
+            for sql in tpcds.schema():
+                scratch.run(sql)
+                name, first = re.findall(r"\w+", sql)[2:4]
+                if references and name not in BY_ITEM:
+                    scratch.run("SELECT create_reference_table(%s)", [name])
+                else:
+                    key = BY_ITEM.get(name, first)
+                    scratch.run("SELECT create_distributed_table(%s, %s)", [name, key])
+            for repartition in ("on", "off"):
+                url = f"{scratch}%20-ccitus.enable_repartition_joins%3D{repartition}"
+                file = folder / f"layout-{references}-{repartition}.json"
+                result = kept(file, "bench", url, "--queries", queries, "--runs", 1)
+                refused[f"{layout}, repartition joins {repartition}"] = [
+                    each["name"] for each in result["queries"] if each["results"][0]["error"]
+                ]
+        finally:
+            citus.run("DROP SCHEMA layout CASCADE")
+    return refused
+
+
 def run(options: argparse.Namespace) -> None:
     with ExitStack() as cleanup:
         folder = options.results or Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
@@ -172,10 +230,9 @@ def run(options: argparse.Namespace) -> None:
         if results and options.chart:
             options.chart.write_text(tpcds_report.chart(results))
 
-        check = [folder / "1.sql", "--check", "--timeout", f"{options.advise_timeout:g}s"]
-        tpcds_report.print_advice(
-            [
-                kept(folder / f"advise-{kind_of(database)}.json", "advise", database, *check)
-                for database in (databases if options.advise_timeout > 0 else [])
-            ]
-        )
+        if options.advise_timeout > 0:
+            advice = {n: advise(databases, folder, n, options) for n in CORRELATED}
+            tpcds_report.print_advice(advice)
+        for database in databases:
+            if kind_of(database) == "Citus" and options.layouts:
+                tpcds_report.print_layouts(try_layouts(database, folder))

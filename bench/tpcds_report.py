@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from statistics import geometric_mean
 from typing import Any
@@ -75,27 +75,41 @@ def cell(outcome: Any) -> str:
     return f"{seconds(outcome):.2f}" if outcome["status"] == "ok" else str(outcome["status"])
 
 
-def print_advice(advice: Sequence[Any]) -> None:
+def time_of(run: Any) -> str:
+    if run["error"]:
+        return "refused"
+    return f"over {run['seconds']:g}" if run["timed_out"] else f"{run['seconds']:.2f}"
+
+
+def print_advice(advice: Mapping[int, Sequence[Any]]) -> None:
     rows = []
-    for each in advice:
-        row = {"System": each["kind"]}
-        if (check := each["check"]) and check["speedup"]:
-            bound = "over " if check["original"]["timed_out"] else ""
-            row["Original, s"] = f"{bound}{check['original']['seconds']:.2f}"
-            row["Rewrite, s"] = f"{check['rewrite']['seconds']:.2f}"
-            row["Times faster"] = f"{bound}{check['speedup']:.1f}"
-            row["Rows"] = {True: "same", False: "**different**"}.get(
-                check["same_rows"], "not compared"
-            )
-        if each["kind"] != "Greenplum":
-            met = (
-                check
-                and (check["speedup"] or 0) >= REWRITE_TARGET
-                and check["same_rows"] is not False
-            )
-            row[f"{REWRITE_TARGET} times"] = report.verdict(bool(met))
-        rows.append(row)
-    report.print_table("Query 1 and its rewrite", rows)
+    for number, reports in advice.items():
+        for each in reports:
+            row = {"Query": str(number), "System": each["kind"]}
+            check = each["check"] or {"speedup": None, "same_rows": None}
+            if each["check"]:
+                bound = "over " if check["original"]["timed_out"] else ""
+                row["Original, s"] = time_of(check["original"])
+                row["Rewrite, s"] = time_of(check["rewrite"])
+                row["Times faster"] = f"{bound}{check['speedup']:.1f}" if check["speedup"] else ""
+            row["Rows"] = {True: "same", False: "**different**", None: "not compared"}[
+                check["same_rows"]
+            ]
+            if number == 1 and each["kind"] != "Greenplum":
+                met = (check["speedup"] or 0) >= REWRITE_TARGET and check["same_rows"] is not False
+                row[f"{REWRITE_TARGET} times"] = report.verdict(met)
+            rows.append(row)
+    report.print_table("Correlated subqueries and their rewrites", rows)
+
+
+def print_layouts(refused: Mapping[str, Sequence[str]]) -> None:
+    report.print_table(
+        "What Citus refuses, by schema",
+        [
+            {"Schema": name, "Refused": str(len(q)), "Queries": listed(q)}
+            for name, q in refused.items()
+        ],
+    )
 
 
 def chart(results: Sequence[Any]) -> str:

@@ -24,6 +24,13 @@ def queries() -> dict[int, str]:
         return dict(connection.execute("SELECT query_nr, query FROM tpcds_queries()").fetchall())
 
 
+def schema() -> list[str]:
+    """A CREATE TABLE for each table, which PostgreSQL takes too."""
+    with connect() as connection:
+        connection.execute("CALL dsdgen(sf = 0)")
+        return [sql for (sql,) in connection.execute("SELECT sql FROM duckdb_tables()").fetchall()]
+
+
 def tables(scale: float) -> dict[str, Path]:
     """A Parquet file for each table. They are made on first use, and kept in the cache."""
     cache = Path(os.environ["CARAVAN_CACHE"]) / "bench"

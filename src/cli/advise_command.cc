@@ -3,6 +3,7 @@
 
 #include "cli/common_options.h"
 #include "cli/page_options.h"
+#include "cli/query_options.h"
 #include "cli/running_job.h"
 #include "cli/values.h"
 #include "health/advise/advise.h"
@@ -38,6 +39,7 @@ Json ToJson(const advise::Comparison::Run& run) {
 
 Json ToJson(const advise::Comparison& comparison) {
   return {{"same_rows", OrNull(comparison.same_rows)},
+          {"rounded", comparison.rounded},
           {"difference", comparison.difference.empty() ? Json() : Json(comparison.difference)},
           {"speedup", OrNull(comparison.speedup())},
           {"original", ToJson(comparison.original)},
@@ -93,8 +95,7 @@ void AddAdviseCommand(CLI::App& app, Console& console) {
   command.add_option("FILE", options.file, "A file with one statement, or -")->required();
   command.add_flag("--analyze", options.analyze, "Run the query, and show the time of each step");
   command.add_flag("--check", options.check, "Run the query and its rewrite, and compare them");
-  AddParsed(command, "--timeout", "TIME", "For each run; by default 1m, and 0 is none",
-            [&options](const std::string& text) { options.timeout = ParseDuration(text); });
+  AddQueryBounds(command, options.bounds);
   arguments->common.AddTo(command, console);
   arguments->pages.AddTo(command);
   SetExamples(command, kExamples);

@@ -3,6 +3,7 @@
 
 #include "cli/common_options.h"
 #include "cli/page_options.h"
+#include "cli/query_options.h"
 #include "cli/running_job.h"
 #include "cli/values.h"
 #include "health/bench/bench.h"
@@ -55,6 +56,7 @@ Json ToJson(const bench::Report& report, double seconds) {
     const bool agree = query.difference.empty();
     queries.push_back({{"name", query.name},
                        {"agree", query.answers() < 2 ? Json() : Json(agree)},
+                       {"rounded", query.rounded},
                        {"difference", agree ? Json() : Json(query.difference)},
                        {"results", results}});
   }
@@ -88,8 +90,7 @@ void AddBenchCommand(CLI::App& app, Console& console) {
   command.add_option("--queries", options.queries, "A folder of .sql files, or one file")
       ->type_name("DIR")
       ->required();
-  AddParsed(command, "--timeout", "TIME", "For one run of a query; by default 1m, and 0 is none",
-            [&options](const std::string& text) { options.timeout = ParseDuration(text); });
+  AddQueryBounds(command, options.bounds);
   command.add_option("--runs", options.runs, "For each median; by default 3")
       ->option_text("N")
       ->check(CLI::Range(1, 10000));

@@ -44,7 +44,7 @@ class Advisor {
       : options_(options),
         job_(job),
         sql_(ReadStatement(options, job)),
-        session_(options.url, options.timeout, job.stop_token()),
+        session_(options.url, options.bounds, job.stop_token()),
         catalog_(session_),
         inquiry_{sql_, session_.kind(), catalog_, job.stop_token()} {}
 
@@ -62,8 +62,7 @@ class Advisor {
   }
 
  private:
-  void Explain(const std::string& options) {
-    const std::string json = session_.Explain(sql_, options + "VERBOSE, FORMAT JSON");
+  void Adopt(const std::string& json) {
     session_.End();
     plan_.emplace(json, session_.kind() == Kind::kGreenplum && session_.version() < 120000);
     inquiry_.steps = plan_->steps();
@@ -71,9 +70,10 @@ class Advisor {
 
   void ReadPlan() {
     try {
-      Explain("");
-      if (options_.analyze)
-        Explain(session_.kind() == Kind::kGreenplum ? "ANALYZE, " : "ANALYZE, BUFFERS, ");
+      const std::string form = "VERBOSE, FORMAT JSON";
+      Adopt(session_.Explain(sql_, form));
+      const char* const buffers = session_.kind() == Kind::kGreenplum ? "" : ", BUFFERS";
+      if (options_.analyze) Adopt(session_.Measure(sql_, form + buffers));
     } catch (const TimedOut&) {
       inquiry_.findings.push_back(
           {"timeout", "the query", true,
@@ -155,6 +155,7 @@ class Advisor {
     if (!original || !rewritten) return;
     const auto difference = original->Difference("The original", *rewritten, "the rewrite");
     comparison.same_rows = !difference;
+    comparison.rounded = !difference && !original->IsExactly(*rewritten);
     comparison.difference = difference.value_or("");
   }
 

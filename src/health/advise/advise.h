@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,6 +7,7 @@
 
 #include "core/job.h"
 #include "health/document/document.h"
+#include "health/query/bounds.h"
 
 namespace caravan::health::advise {
 
@@ -16,7 +16,7 @@ struct Options {
   std::string file;
   bool analyze = false;  // Run the query, to measure each step.
   bool check = false;    // Run the query and its rewrite, and compare them.
-  std::chrono::microseconds timeout = std::chrono::minutes(1);  // For each statement.
+  query::Bounds bounds;
 };
 
 struct Finding {
@@ -57,6 +57,7 @@ struct Comparison {
   Run original;
   Run rewrite;
   std::optional<bool> same_rows;  // Unknown unless both ended.
+  bool rounded = false;           // They are the same only but for the last digits of some numbers.
   std::string difference;
 
   /// How many times faster the rewrite is; at least, if the original timed out.

@@ -34,11 +34,10 @@ void Judge(Inquiry& inquiry, const rewrite::Key& key, double receivers, const st
 bool DropsNulls(const Step& motion, const Reference& key) {
   return std::ranges::any_of(motion.subtree(), [&](const Step& step) {
     const std::string conditions = step.conditions() + step["Hash Cond"].text;
-    const bool must_hold = conditions.find(" OR ") == std::string::npos &&
-                           (!step.is_join() || step["Join Type"] == "Inner");
+    const bool must_hold = !step.is_join() || step["Join Type"] == "Inner";
     return must_hold && std::ranges::any_of(References(conditions), [&](const Reference& each) {
-             return (each.is_compared || each.is_not_null) && each.column == key.column &&
-                    each.alias == key.alias;
+             return (each.is_compared || each.is_not_null) && !each.is_optional &&
+                    each.column == key.column && each.alias == key.alias;
            });
   });
 }

@@ -160,7 +160,18 @@ std::vector<Reference> References(std::string_view expression) {
     return token.IsAnyOf({"=", "<", ">", "<=", ">="});
   };
   std::vector<Reference> references;
+  std::vector<size_t> opened = {0};  // For each open parenthesis, the first reference inside it.
+  size_t optional_from = SIZE_MAX;   // The depth of the outermost one that has an OR.
   for (size_t i = 0; i < tokens.size(); ++i) {
+    if (tokens[i].Is("(")) opened.push_back(references.size());
+    if (tokens[i].Is(")") && opened.size() > 1) opened.pop_back();
+    if (opened.size() < optional_from) optional_from = SIZE_MAX;
+    if (tokens[i].IsAnyOf({"or", "not", "case"}) && !at(i - 1).Is("is") &&
+        optional_from == SIZE_MAX) {
+      optional_from = opened.size();
+      for (Reference& earlier : std::span(references).subspan(opened.back()))
+        earlier.is_optional = true;
+    }
     if (!tokens[i].is_name() || at(i + 1).IsAnyOf({".", "("}) || at(i - 1).Is("::")) continue;
     const bool is_qualified = at(i - 1).Is(".");
     size_t before = is_qualified ? i - 3 : i - 1;
@@ -178,6 +189,7 @@ std::vector<Reference> References(std::string_view expression) {
          .column = NameOf(tokens[i]),
          .is_compared = is_compared,
          .is_cast_to_text = is_cast,
+         .is_optional = optional_from != SIZE_MAX,
          .is_not_null = at(after).Is("is") && at(after + 1).Is("not") && at(after + 2).Is("null")});
   }
   return references;

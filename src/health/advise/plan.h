@@ -75,6 +75,7 @@ struct Reference {
   std::string column;
   bool is_compared = false;  // As it is or as text, and not inside a function.
   bool is_cast_to_text = false;
+  bool is_optional = false;  // It is under an OR, a NOT or a CASE.
   bool is_not_null = false;  // IS NOT NULL follows it.
 };
 

@@ -88,7 +88,9 @@ document::BarChart::Bar BarOf(const char* label, const Comparison::Run& run) {
 
 Section Checking(const Comparison& comparison) {
   Section section{.title = "Check", .badge = {"not compared", Tone::kInfo}};
-  if (comparison.same_rows == true) section.badge = {"same rows", Tone::kGood};
+  if (comparison.same_rows == true) {
+    section.badge = {comparison.rounded ? "same rows, within rounding" : "same rows", Tone::kGood};
+  }
   if (comparison.same_rows == false) section.badge = {"different rows", Tone::kCritical};
   auto& blocks = section.blocks;
   if (const std::optional<double> speedup = comparison.speedup()) {

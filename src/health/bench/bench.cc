@@ -112,7 +112,7 @@ class Trial {
     const auto* const refusal = dynamic_cast<const pg::ServerError*>(&error);
     outcome_.status =
         dynamic_cast<const query::TimedOut*>(&error) ? Status::kTimedOut : Status::kFailed;
-    outcome_.error = error.what();
+    outcome_.error = error.what() + Clause(" ({})", error.hint());
     if (refusal != nullptr) outcome_.state = refusal->state();
     if (outcome_.status == Status::kFailed && !outcome_.plan.empty()) AwaitRecovery();
   }
@@ -137,17 +137,20 @@ class Trial {
   bool varies_ = false;
 };
 
-std::string Compare(std::span<const Trial> trials, std::span<const Report::Database> databases) {
+void Compare(std::span<const Trial> trials, std::span<const Report::Database> databases,
+             Query& query) {
   const size_t first = std::ranges::find_if(trials, &Trial::rows) - trials.begin();
   for (size_t i = first + 1; i < trials.size(); ++i) {
     if (trials[i].rows() == nullptr) continue;
     const auto difference = trials[first].rows()->Difference(databases[first].name,
                                                              *trials[i].rows(), databases[i].name);
+    query.rounded =
+        !difference && (query.rounded || !trials[first].rows()->IsExactly(*trials[i].rows()));
     if (!difference) continue;
     const bool varies = std::ranges::any_of(trials, &Trial::varies);
-    return *difference + (varies ? "; its rows also vary from run to run" : "");
+    query.difference = *difference + (varies ? "; its rows also vary from run to run" : "");
+    return;
   }
-  return {};
 }
 
 void SavePlans(const Query& query, const Report& report, const std::string& folder) {
@@ -184,7 +187,7 @@ Report Run(const Options& options, Job& job) {
   Report report{.runs = options.runs};
   std::deque<Session> sessions;
   for (const Options::Database& database : options.databases) {
-    const Session& session = sessions.emplace_back(database.url, options.timeout, job.stop_token());
+    const Session& session = sessions.emplace_back(database.url, options.bounds, job.stop_token());
     report.databases.push_back(
         {database.name, session.label(), std::string(warehouse::Name(session.kind()))});
     report.timeout = session.timeout_seconds();
@@ -205,7 +208,7 @@ Report Run(const Options& options, Job& job) {
         trials[(report.queries.size() + run + i) % trials.size()].RunOnce();
       }
     }
-    query.difference = Compare(trials, report.databases);
+    Compare(trials, report.databases, query);
     if (!options.plans.empty()) SavePlans(query, report, options.plans);
   }
   return report;

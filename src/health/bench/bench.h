@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -8,6 +7,7 @@
 
 #include "core/job.h"
 #include "health/document/document.h"
+#include "health/query/bounds.h"
 
 namespace caravan::health::bench {
 
@@ -19,7 +19,7 @@ struct Options {
 
   std::vector<Database> databases;
   std::string queries;  // A folder of .sql files, or one file.
-  std::chrono::microseconds timeout = std::chrono::minutes(1);
+  query::Bounds bounds;
   int runs = 3;
   std::string plans;  // A folder to write them to.
 };
@@ -47,6 +47,7 @@ struct Query {
   std::string name;
   std::vector<Outcome> outcomes;  // By database.
   std::string difference;         // Empty if all that answered gave the same rows.
+  bool rounded = false;           // They are the same only but for the last digits of some numbers.
 
   [[nodiscard]] int64_t answers() const;
 };

@@ -24,7 +24,8 @@ std::string Cell(const Outcome& outcome, double timeout) {
 
 std::string Verdict(const Query& query) {
   if (query.answers() < 2) return "not compared";
-  return query.difference.empty() ? "same" : "DIFFERENT";
+  if (!query.difference.empty()) return "DIFFERENT";
+  return query.rounded ? "same, within rounding" : "same";
 }
 
 /// Times are summed over the queries that every database answered, or failing would pay.

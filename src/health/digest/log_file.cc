@@ -13,7 +13,7 @@
 namespace caravan::health::digest {
 namespace {
 
-using Handler = std::function<void(const LogRecord&)>;
+using Handler = std::function<bool(const LogRecord&)>;
 using Fields = std::span<const pg::Cell>;
 
 enum class Format : std::uint8_t { kUnknown, kCsv, kJson };
@@ -62,6 +62,7 @@ class LogReader {
   explicit LogReader(const Handler& handle) : handle_(handle) {}
 
   LogCounts counts;
+  bool is_wanted = true;
 
   [[nodiscard]] size_t WholeRecords(std::string_view text) const {
     return files::WholeRecords(text, dialect_);
@@ -128,7 +129,7 @@ class LogReader {
   void Whole(const LogRecord& record) {
     ++counts.records;
     was_damaged_ = false;
-    handle_(record);
+    is_wanted = is_wanted && handle_(record);
   }
 
   /// The lines of one broken record count once.
@@ -153,19 +154,20 @@ std::vector<files::InputFile> ListLogs(const std::vector<std::string>& paths, Jo
     for (files::InputFile& file :
          files::ListFiles(path, files::FileKind{files::Format::kCsv}, job)) {
       // A rotated log may have any ending before its last.
-      std::filesystem::path name = std::filesystem::absolute(file.entry.path).lexically_normal();
+      const std::filesystem::path name =
+          std::filesystem::absolute(file.entry.path).lexically_normal();
       const auto kind = files::FileKind::OfPath(".csv" + name.extension().string());
       file.kind.wrapping = kind ? kind->wrapping : files::Wrapping::kNone;
-      if (file.kind.wrapping != files::Wrapping::kNone) name.replace_extension();
-      if (name.extension() == ".json") name.replace_extension(".csv");
-      if (seen.insert(name).second) {
-        logs.push_back(std::move(file));
-      } else {
-        job.Note("logs that differ only in a .csv, .json, .gz or .zst ending were read once");
-      }
+      if (seen.insert(name).second) logs.push_back(std::move(file));
     }
   }
   return logs;
+}
+
+std::string IdentityOf(const files::InputFile& file, const LogRecord& first) {
+  const std::filesystem::path folder = std::filesystem::absolute(file.entry.path).parent_path();
+  return fmt::format("{}/{} {} {}", folder.lexically_normal().string(),
+                     files::Stem(file.entry.path), first.time, first.session);
 }
 
 LogCounts ReadLog(const files::InputFile& file, Job& job, const Handler& handle) {
@@ -180,7 +182,7 @@ LogCounts ReadLog(const files::InputFile& file, Job& job, const Handler& handle)
   const files::Cutter cut = [&](std::string_view text) {
     return format == Format::kCsv ? reader.WholeRecords(text) : files::WholeLines(text);
   };
-  while (true) {
+  while (reader.is_wanted) {
     const files::Chunk chunk = stream.Sample(cut);
     if (chunk.text.empty()) break;
     const int64_t before = reader.counts.records;

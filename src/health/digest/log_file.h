@@ -33,13 +33,16 @@ struct LogCounts {
   int64_t first_damaged_line = 0;
 };
 
-/// The files that paths, folders and globs name, each once. Of a csvlog and a jsonlog with one
-/// name, which hold the same records, only the first is given.
+/// The files that paths, folders and globs name, each once.
 std::vector<files::InputFile> ListLogs(const std::vector<std::string>& paths, Job& job);
 
+/// The same for a csvlog, the jsonlog beside it, and packed copies of either: it is made of the
+/// name without those endings, and of the first record.
+std::string IdentityOf(const files::InputFile& file, const LogRecord& first);
+
 /// Hands over each whole record of a csvlog, a jsonlog or Greenplum's CSV, which it tells apart by
-/// their content. Stops early in a file that is none of them.
+/// their content. Stops early in a file that is none of them, or if `handle` returns false.
 LogCounts ReadLog(const files::InputFile& file, Job& job,
-                  const std::function<void(const LogRecord&)>& handle);
+                  const std::function<bool(const LogRecord&)>& handle);
 
 }  // namespace caravan::health::digest

@@ -63,7 +63,7 @@ class Interpreter {
     if (!IsInPeriod(record.time)) return;
     std::string_view message = record.message;
     if (record.severity == "ERROR" || record.severity == "FATAL") {
-      if (!record.from_segment && !record.statement.empty()) ReadError(record);
+      if (!record.from_segment) ReadError(record);
     } else if (record.severity != "LOG") {
       return;
     } else if (Take(message, "temporary file: ")) {
@@ -152,14 +152,13 @@ class Interpreter {
     return client;
   }
 
-  uint64_t Add(const LogRecord& record, std::string_view sql, const Cost& cost,
-               std::string_view error = {}) {
+  uint64_t Add(const LogRecord& record, std::string_view sql, const Cost& cost) {
     if (first_.text.empty() || now_ < first_.time) first_ = {now_, std::string(record.time)};
     if (now_ > last_.time) {
       last_.time = now_;
       last_.text = record.time;
     }
-    return tally_.Add(sql, ClientOf(record), cost, error);
+    return tally_.Add(sql, ClientOf(record), cost);
   }
 
   void AddSideCost(const LogRecord& record, const Cost& cost) {
@@ -199,10 +198,12 @@ class Interpreter {
   }
 
   void ReadError(const LogRecord& record) {
-    const Cost cost{.errors = 1, .cancelled = record.state == "57014" ? 1 : 0};
     const uint64_t running = TakeRunning(record);
-    const uint64_t shape = Add(record, record.statement, cost, record.state);
+    // A session may be ended long after its last statement.
+    if (record.statement.empty() && (running == 0 || record.severity == "FATAL")) return;
+    const uint64_t shape = record.statement.empty() ? running : Add(record, record.statement, {});
     if (shape != running) tally_.AddMore(shape, ClientOf(record), {.calls = 1});
+    tally_.AddFailure(shape, ClientOf(record), record.state);
   }
 
   const Options& options_;
@@ -221,9 +222,24 @@ Report DigestLogs(const Options& options, Job& job) {
   Interpreter interpreter(options);
   std::vector<std::string> others;
   std::string first_damage;
+  std::unordered_map<std::string, std::string> read;
+  int64_t twins = 0;
+  std::string first_twin;
   for (const files::InputFile& file : ListLogs(options.places, job)) {
-    const LogCounts counts =
-        ReadLog(file, job, [&](const LogRecord& record) { interpreter.Read(record); });
+    std::optional<std::string> twin;
+    bool is_first = true;
+    const LogCounts counts = ReadLog(file, job, [&](const LogRecord& record) {
+      if (std::exchange(is_first, false)) {
+        const auto [earlier, is_new] = read.emplace(IdentityOf(file, record), file.entry.label());
+        if (!is_new) twin = earlier->second;
+      }
+      if (!twin) interpreter.Read(record);
+      return !twin;
+    });
+    if (twin) {
+      if (twins++ == 0) first_twin = fmt::format("{}, which repeats {}", file.entry.label(), *twin);
+      continue;
+    }
     if (!counts.is_log) {
       others.push_back(file.entry.label());
       continue;
@@ -243,6 +259,9 @@ Report DigestLogs(const Options& options, Job& job) {
   if (!others.empty()) {
     job.Note(fmt::format("left out {} of another format, such as {}",
                          Count(std::ssize(others), "file"), others.front()));
+  }
+  if (twins > 0) {
+    job.Note(fmt::format("left out {} read already, such as {}", Count(twins, "log"), first_twin));
   }
   if (report.damaged > 0) {
     job.Note(fmt::format("left out {} cut off or damaged, the first at {}",

@@ -77,7 +77,7 @@ Section Storms(const Report& report) {
       table,
       Paragraph{"These are mostly editors and reporting tools that refresh their metadata. Ask "
                 "their users to turn off automatic synchronisation, or to limit it to the schemas "
-                "that they work in. The busiest sent this, among others:"},
+                "that they work in. The busiest often sent this:"},
       document::Code{report.catalog_clients.front().example}};
   return section;
 }

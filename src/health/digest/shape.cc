@@ -41,15 +41,25 @@ bool DependsOnBackslashes(const Token& string) {
   return other.kind != kString || other.text.size() != string.text.size();
 }
 
+/// A word processor's quotes, which to the server are letters.
+bool HasCurlyQuote(std::string_view text) {
+  return text.find("‘"[0]) != std::string_view::npos &&
+         std::ranges::any_of(std::array{"‘", "’", "“", "”", "„"}, [&](const char* quote) {
+           return text.find(quote) != std::string_view::npos;
+         });
+}
+
 class ShapeWriter {
  public:
   ShapeWriter(std::string_view sql, std::string& shape) : sql_(sql), out_(shape) {}
 
   void Write() {
     out_.clear();
+    const bool has_curly_quotes = HasCurlyQuote(sql_);
     Lexer lexer(sql_);
     for (Token token; lexer.Next(token); last_ = token) {
-      if (token.kind == kUnclosed || (token.kind == kString && IsInDoubt(token))) {
+      if (token.kind == kUnclosed || (token.kind == kString && IsInDoubt(token)) ||
+          (has_curly_quotes && token.kind == kWord && HasCurlyQuote(token.text))) {
         if (!out_.empty()) out_ += ' ';
         out_ += kCutShort;
         return;
@@ -75,7 +85,8 @@ class ShapeWriter {
       in_setting_ = in_value_ = false;
     }
     if (!has_options_) return;
-    if (token.IsAnyOf({"as", "select"})) has_options_ = in_setting_ = false;
+    if (token.Is("select") || (last_.Is("as") && token.kind != kString))
+      has_options_ = in_setting_ = false;
     in_value_ = !token.Is(";") && has_options_ &&
                 (last_.Is("=") || last_.Is("password") ||
                  (in_setting_ && (in_value_ || last_.IsAnyOf({"to", "zone"}))));
@@ -196,12 +207,12 @@ bool IsCatalog(std::string_view name) {
 
 void MakeShape(std::string_view sql, std::string& shape) { ShapeWriter(sql, shape).Write(); }
 
-std::string ShapeOfSyntaxError(std::string_view sql) {
+std::string VerbOf(std::string_view sql) {
   const std::string word = query::FirstWord(sql);
   const bool is_known = query::StartsAsQuery(sql) ||
                         Token{kWord, word}.IsAnyOf({"insert", "update", "delete", "create", "alter",
                                                     "drop", "copy", "set", "grant"});
-  return (is_known ? word + ' ' : "") + "… (syntax error)";
+  return is_known ? word + " …" : "…";
 }
 
 bool ReadsOnlyCatalog(std::string_view shape) {

@@ -11,9 +11,9 @@ namespace caravan::health::digest {
 /// Any text will do. Where it is not certain what is a literal, the shape ends with `? …`.
 void MakeShape(std::string_view sql, std::string& shape);
 
-/// The shape of a statement that the server could not parse, in which any word may be the rest of
-/// a string.
-std::string ShapeOfSyntaxError(std::string_view sql);
+/// `select …`: all that may be shown of a statement in which any name may be a value in the wrong
+/// quotes, or in none.
+std::string VerbOf(std::string_view sql);
 
 /// Whether a shape reads system catalogs and nothing else.
 bool ReadsOnlyCatalog(std::string_view shape);

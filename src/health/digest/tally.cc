@@ -56,22 +56,16 @@ double Cost::weight() const {
          1e-9 * static_cast<double>(temp_bytes);
 }
 
-uint64_t Tally::Add(std::string_view sql, const Client& client, const Cost& cost,
-                    std::string_view error) {
-  const bool is_garbled = error == "42601";
-  if (is_garbled) {
-    shape_ = ShapeOfSyntaxError(sql);
-  } else {
-    MakeShape(sql, shape_);
-  }
+uint64_t Tally::Add(std::string_view sql, const Client& client, const Cost& cost) {
+  MakeShape(sql, shape_);
   if (shape_.empty()) return 0;  // A pool's ping.
   ShapeEntry& shape = shapes_.Admit(Hash(shape_), [&] {
     return ShapeDetails{Kept(shape_, kLongestText), ReadsOnlyCatalog(shape_)};
   });
-  if (!error.empty()) shape.details.last_error = error.substr(0, 5);
+
   const bool is_slowest =
       cost.calls > 0 && (shape.cost.calls == 0 || cost.max_seconds > shape.cost.max_seconds);
-  if (options_.literals && is_slowest && !is_garbled && MayShowLiterals(sql)) {
+  if (options_.literals && is_slowest && MayShowLiterals(sql)) {
     shape.details.slowest = Kept(sql, kLongestText);
   }
   Charge(&shape, client, cost);
@@ -80,6 +74,17 @@ uint64_t Tally::Add(std::string_view sql, const Client& client, const Cost& cost
 
 void Tally::AddMore(uint64_t shape, const Client& client, const Cost& cost) {
   Charge(shapes_.Find(shape), client, cost);
+}
+
+void Tally::AddFailure(uint64_t shape, const Client& client, std::string_view state) {
+  ShapeEntry* const entry = shapes_.Find(shape);
+  Charge(entry, client, {.errors = 1, .cancelled = state == "57014" ? 1 : 0});
+  if (entry == nullptr) return;
+  entry->details.last_error = state.substr(0, 5);
+  // But for a missing right, class 42 is about syntax and names. 25P02 is an aborted transaction.
+  if ((state.starts_with("42") && state != "42501") || state == "25P02" || state == "3F000") {
+    ++entry->details.misread;
+  }
 }
 
 void Tally::Charge(ShapeEntry* shape, const Client& client, const Cost& cost) {
@@ -93,18 +98,24 @@ void Tally::Charge(ShapeEntry* shape, const Client& client, const Cost& cost) {
   if (!shape->details.is_catalog || cost.mean_seconds() > kSmallQuerySeconds) return;
   const uint64_t key = Hash(client.host, Hash(client.application, Hash(client.database, user)));
   const auto describe = [&] {
-    return CatalogClient{.user = Kept(client.user, kLongestName),
-                         .database = Kept(client.database, kLongestName),
-                         .application = Kept(client.application, kLongestName),
-                         .host = Kept(client.host, kLongestName),
-                         .example = Kept(shape->details.text, kLongestName)};
+    return Poller{{.user = Kept(client.user, kLongestName),
+                   .database = Kept(client.database, kLongestName),
+                   .application = Kept(client.application, kLongestName),
+                   .host = Kept(client.host, kLongestName)}};
   };
-  catalog_clients_.Admit(key, describe).cost += cost;
+  auto& poller = catalog_clients_.Admit(key, describe);
+  poller.cost += cost;
+  if (shape->cost.calls > poller.details.example_calls) {
+    poller.details.example = shape->key;
+    poller.details.example_calls = shape->cost.calls;
+  }
 }
 
 Shape Tally::Describe(const ShapeEntry& entry, const Cost& cost) {
-  Shape shape{.id = fmt::format("{:016x}", entry.key).substr(0, 8),
-              .text = entry.details.text,
+  const bool never_made_sense = entry.details.misread >= std::max<int64_t>(entry.cost.calls, 1);
+  const std::string text = never_made_sense ? VerbOf(entry.details.text) : entry.details.text;
+  Shape shape{.id = fmt::format("{:016x}", never_made_sense ? Hash(text) : entry.key).substr(0, 8),
+              .text = text,
               .cost = cost,
               .partial = entry.credit > 0,
               .last_error = cost.errors > 0 ? entry.details.last_error : ""};
@@ -144,7 +155,10 @@ void Tally::Finish(std::optional<double> period, Report& report) {
 
   for (const auto* entry : catalog_clients_.Ranked()) {
     if (entry->cost.calls < kNotableQueries) continue;
-    CatalogClient& client = report.catalog_clients.emplace_back(entry->details);
+    CatalogClient& client = report.catalog_clients.emplace_back(entry->details.client);
+    if (const ShapeEntry* example = shapes_.Find(entry->details.example)) {
+      client.example = Describe(*example, example->cost).text;
+    }
     client.cost = entry->cost;
     if (period >= 3600) client.per_day = static_cast<double>(client.cost.calls) * 86400 / *period;
     client.is_storm = client.cost.calls >= kStormQueries &&

@@ -22,11 +22,13 @@ class Tally {
  public:
   explicit Tally(const Options& options) : options_(options) {}
 
-  /// Returns the key of the statement's shape. `error` is an SQLSTATE.
-  uint64_t Add(std::string_view sql, const Client& client, const Cost& cost,
-               std::string_view error = {});
+  /// Returns the key of the statement's shape.
+  uint64_t Add(std::string_view sql, const Client& client, const Cost& cost);
   /// For a statement that was added before.
   void AddMore(uint64_t shape, const Client& client, const Cost& cost);
+
+  /// One of its calls ended with this SQLSTATE.
+  void AddFailure(uint64_t shape, const Client& client, std::string_view state);
 
   /// Fills in the total and the rankings. `period` is the seconds covered, if that is known.
   void Finish(std::optional<double> period, Report& report);
@@ -35,12 +37,18 @@ class Tally {
   struct ShapeDetails {
     std::string text;
     bool is_catalog = false;
+    int64_t misread = 0;  // Calls that failed before the server had made sense of their names.
     std::string last_error;
     std::string slowest;
   };
   struct Use {
     uint64_t shape = 0;
     uint64_t user = 0;
+  };
+  struct Poller {
+    CatalogClient client;
+    uint64_t example = 0;  // The most frequent of its shapes.
+    int64_t example_calls = 0;
   };
   using ShapeEntry = Leaders<ShapeDetails>::Entry;
 
@@ -53,7 +61,7 @@ class Tally {
   Leaders<ShapeDetails> shapes_{8192};
   Leaders<std::string> users_{8192};
   Leaders<Use> uses_{32768};
-  Leaders<CatalogClient> catalog_clients_{4096};
+  Leaders<Poller> catalog_clients_{4096};
 };
 
 }  // namespace caravan::health::digest

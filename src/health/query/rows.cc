@@ -4,23 +4,28 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 
 #include "core/units.h"
+#include "pg/calendar.h"
 
 namespace caravan::health::query {
 namespace {
 
 using Type = Rows::Type;
 
-Type TypeOf(uint32_t oid) {
-  switch (oid) {
-    case 20:    // bigint
-    case 21:    // smallint
-    case 23:    // integer
-    case 1700:  // numeric
+Type TypeOf(const pg::Result::Field& field) {
+  switch (field.type_oid) {
+    case 20:  // bigint
+    case 21:  // smallint
+    case 23:  // integer
       return Type::kExactNumber;
+    case 1700:
+      return field.modifier < 0 ? Type::kAnyNumeric : Type::kExactNumber;
+    case 1184:
+      return Type::kInstant;
     case 700:
       return Type::kReal;
     case 701:
@@ -42,29 +47,49 @@ size_t Decimals(std::string_view number) {
   return point == std::string_view::npos ? 0 : number.size() - point - 1;
 }
 
+template <typename Float>
+bool ParseFinite(std::string_view text, Float& number) {
+  const bool parsed = std::from_chars(text.begin(), text.end(), number).ec == std::errc();
+  number += 0;  // Negative zero becomes zero.
+  return parsed && std::isfinite(number);
+}
+
+/// Appends the one spelling that all servers' spellings of a value come to.
+void AppendCanonical(std::string_view cell, Type type, std::string& row) {
+  if (float real = 0; type == Type::kReal && ParseFinite(cell, real)) {
+    fmt::format_to(std::back_inserter(row), "{}", real);
+  } else if (double number = 0; type == Type::kDouble && ParseFinite(cell, number)) {
+    fmt::format_to(std::back_inserter(row), "{}", number);
+  } else if (const auto moment = type == Type::kInstant ? pg::ParseMoment(cell) : std::nullopt) {
+    const auto [seconds, micros] = std::div(moment->clock.micros, pg::kMicrosPerSecond);
+    const int64_t utc =
+        moment->days * pg::kSecondsPerDay + seconds - moment->clock.offset.value_or(0);
+    std::array<char, pg::kLongestMoment> text{};
+    row.append(text.data(), pg::WriteTimestamp(utc, micros * 1000, true, text.data()));
+  } else if ((type == Type::kExactNumber || type == Type::kAnyNumeric) && Decimals(cell) > 0) {
+    cell = cell.substr(0, cell.find_last_not_of('0') + 1);
+    row += cell.substr(0, cell.size() - (cell.ends_with('.') ? 1 : 0));
+  } else {
+    row += cell;
+  }
+}
+
 struct Value {
-  std::string_view text;   // An exact number has no zeros at its end.
+  std::string_view text;   // Canonical.
   bool is_number = false;  // And finite.
   double number = 0;
   int digits = 0;  // How many of them can be trusted; 0 for all.
 
   Value(std::string_view cell, Type type) : text(cell) {
-    if (type == Type::kText) return;
-    is_number = std::from_chars(cell.begin(), cell.end(), number).ec == std::errc() &&
-                std::isfinite(number);
+    is_number = type != Type::kText && type != Type::kInstant && ParseFinite(cell, number);
     if (!is_number) return;
-    number += 0;  // Negative zero becomes zero.
-    if (type != Type::kExactNumber) {
-      digits = type == Type::kReal ? 5 : 10;
-    } else if (Decimals(text) > 0) {
-      text = text.substr(0, text.find_last_not_of('0') + 1);
-      // So many decimals come from a division, which servers round in different places.
-      if (Decimals(text) >= 10) digits = 13;
-      if (text.ends_with('.')) text.remove_suffix(1);
-    }
+    if (type == Type::kReal) digits = 7;
+    if (type == Type::kDouble) digits = 12;
+    // So many decimals come from a division, which servers round in different places.
+    if (type == Type::kAnyNumeric && Decimals(text) >= 10) digits = 15;
   }
 
-  void AppendTo(std::string& row) const {
+  void AppendRounded(std::string& row) const {
     if (digits > 0) {
       fmt::format_to(std::back_inserter(row), "{:.{}g}", number, digits);
     } else {
@@ -141,23 +166,28 @@ std::string Show(const Row& row) {
 }  // namespace
 
 Rows::Rows(std::span<const pg::Result::Field> fields) {
-  for (const pg::Result::Field& field : fields) types_.push_back(TypeOf(field.type_oid));
+  for (const pg::Result::Field& field : fields) types_.push_back(TypeOf(field));
 }
 
 void Rows::Add(std::string_view lines) {
-  std::string row;
-  for (std::string_view rest = lines; !rest.empty(); ++count_) {
-    std::string_view line = Take(rest, '\n');
-    row.clear();
-    for (const Type type : types_) Value(Take(line, '\t'), type).AppendTo(row);
-    hash_ += std::hash<std::string>()(row);
+  std::string exact;
+  std::string rounded;
+  for (; !lines.empty(); ++count_) {
+    std::string_view line = Take(lines, '\n');
+    exact.clear();
+    rounded.clear();
+    for (const Type type : types_) {
+      const size_t start = exact.size();
+      AppendCanonical(Take(line, '\t'), type, exact);
+      Value(std::string_view(exact).substr(start), type).AppendRounded(rounded);
+      exact += '\t';
+    }
+    exact_hash_ += std::hash<std::string>()(exact);
+    rounded_hash_ += std::hash<std::string>()(rounded);
+    if (kept_) kept_->append(exact) += '\n';
   }
   const size_t parsed_bytes = count_ * (sizeof(Row) + types_.size() * sizeof(Value));
-  if (kept_ && kept_->size() + lines.size() <= kKeptBytes && parsed_bytes <= 8 * kKeptBytes) {
-    *kept_ += lines;
-  } else {
-    kept_.reset();
-  }
+  if (kept_ && (kept_->size() > kKeptBytes || parsed_bytes > 8 * kKeptBytes)) kept_.reset();
 }
 
 std::optional<std::string> Rows::Difference(const std::string& name, const Rows& other,
@@ -169,7 +199,7 @@ std::optional<std::string> Rows::Difference(const std::string& name, const Rows&
     return unequal(Count(std::ssize(types_), "column"), Count(std::ssize(other.types_)));
   }
   if (count_ != other.count_) return unequal(Count(count_, "row"), Count(other.count_));
-  if (hash_ == other.hash_) return std::nullopt;
+  if (IsExactly(other) || rounded_hash_ == other.rounded_hash_) return std::nullopt;
   if (!kept_ || !other.kept_) {
     return fmt::format("{} and {} each gave {}, but not the same", name, other_name,
                        Count(count_, "row"));

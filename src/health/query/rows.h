@@ -26,17 +26,21 @@ class Rows {
 
   /// How these rows, called `name`, differ from the others; nullopt if they do not.
   ///
-  /// Order does not count, and duplicates do. Numbers are compared by value: exactly, but for the
-  /// last digits of floats and of quotients, which depend on the order of a sum.
+  /// Order does not count, and duplicates do. Times and numbers are compared by value: exactly,
+  /// but for the last digits of floats and of quotients, which depend on the plan.
   [[nodiscard]] std::optional<std::string> Difference(const std::string& name, const Rows& other,
                                                       const std::string& other_name) const;
 
-  enum class Type : std::uint8_t { kText, kExactNumber, kDouble, kReal };
+  /// Whether they agree with no rounding at all.
+  [[nodiscard]] bool IsExactly(const Rows& other) const { return exact_hash_ == other.exact_hash_; }
+
+  enum class Type : std::uint8_t { kText, kInstant, kExactNumber, kAnyNumeric, kDouble, kReal };
 
  private:
   std::vector<Type> types_;
   int64_t count_ = 0;
-  uint64_t hash_ = 0;
+  uint64_t exact_hash_ = 0;
+  uint64_t rounded_hash_ = 0;
   std::optional<std::string> kept_ = "";
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <climits>
 #include <condition_variable>
 #include <mutex>
@@ -10,6 +11,8 @@
 
 #include "core/job.h"
 #include "core/units.h"
+#include "health/query/lexer.h"
+#include "health/query/reach.h"
 #include "health/query/sql_file.h"
 
 namespace caravan::health::query {
@@ -34,9 +37,11 @@ std::jthread StopAfter(Clock::duration time, std::stop_source& source) {
 
 }  // namespace
 
-Session::Session(std::string url, std::chrono::microseconds timeout, std::stop_token stop)
+Session::Session(std::string url, const Bounds& bounds, std::stop_token stop)
     : url_(std::move(url)),
-      timeout_(std::min<std::chrono::microseconds>(timeout, std::chrono::milliseconds(INT_MAX))),
+      timeout_(
+          std::min<std::chrono::microseconds>(bounds.timeout, std::chrono::milliseconds(INT_MAX))),
+      allowed_functions_(bounds.allowed_functions),
       stop_(std::move(stop)) {
   Guard([](pg::Connection&) {});
   End();
@@ -50,7 +55,12 @@ void Session::Connect() {
   version_ = server_->version();
   label_ = server_->label;
   // A user's query must mean here what it means in their own sessions.
-  server_->connection.Execute("RESET DateStyle; SET DateStyle = ISO");
+  server_->connection.Execute(
+      "RESET DateStyle; SET DateStyle = ISO; RESET TimeZone; RESET array_nulls; RESET xmloption");
+  has_old_strings_ = server_->connection
+                         .Query(R"(SELECT reset_val = 'off' FROM pg_catalog.pg_settings
+      WHERE name = 'standard_conforming_strings')")[0]
+                         .Bool(0);
   if (version_ >= 90500) server_->connection.Execute("RESET row_security");
 }
 
@@ -66,7 +76,7 @@ void Session::End() {
   if (!server_ || !server_->connection.is_in_transaction()) return;
   try {
     const std::jthread watchdog = StopAfter(10s, hang_up_);
-    server_->connection.Execute("ROLLBACK");
+    server_->connection.Execute("ROLLBACK; SELECT pg_catalog.pg_advisory_unlock_all()");
   } catch (const Error&) {
     server_.reset();  // That rolls back too.
   }
@@ -99,6 +109,13 @@ void Session::Guard(const std::function<void(pg::Connection&)>& statement) {
 }
 
 std::vector<pg::Result::Field> Session::Describe(const std::string& sql) {
+  const auto is_in_doubt = [](const Token& token) {
+    return token.text.starts_with('\'') && token.text.find('\\') != std::string_view::npos;
+  };
+  if (has_old_strings_ && std::ranges::any_of(Tokenize(sql), is_in_doubt)) {
+    throw Error("a string has a backslash, and standard_conforming_strings is off",
+                "write it as E'…'");
+  }
   std::vector<pg::Result::Field> fields;
   Guard([&](pg::Connection& connection) { fields = connection.Describe(sql); });
   return fields;
@@ -109,10 +126,25 @@ std::string Session::Explain(const std::string& sql, const std::string& options)
   return fmt::format("{}\n", fmt::join(lines, "\n"));
 }
 
+void Session::RequireSafe(const std::string& sql) {
+  for (const std::string& name : Reach(*this, sql).unsafe_functions) {
+    if (std::ranges::count(allowed_functions_, name) > 0) continue;
+    throw Error(
+        fmt::format("it calls {}, whose effects a read-only transaction may not stop", name),
+        fmt::format("if that is safe, give --allow-function {}", name));
+  }
+}
+
+std::string Session::Measure(const std::string& sql, const std::string& options) {
+  RequireSafe(sql);
+  return Explain(sql, "ANALYZE, " + options);
+}
+
 Answer Session::Run(const std::string& sql) {
   // What parses by itself as one statement cannot reach out of the parentheses below.
   const std::vector<pg::Result::Field> fields = Describe(sql);
   if (!StartsAsQuery(sql) || fields.empty()) throw Error("it is not a query that gives rows");
+  RequireSafe(sql);
   Answer answer{.rows = Rows(fields)};
   // Unlike a cursor, COPY leaves the planner free to use parallel workers.
   Guard([&](pg::Connection& connection) {

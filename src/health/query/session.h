@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "health/query/bounds.h"
 #include "health/query/rows.h"
 #include "health/server.h"
 
@@ -23,15 +24,17 @@ struct Answer {
   Rows rows;
 };
 
-/// Runs SQL that users wrote, and lets it change nothing. Each call sends one statement, in a
-/// read-only transaction that is never committed; the calls up to End() share its snapshot.
+/// Runs SQL that users wrote. Each call sends one statement, in a read-only transaction that is
+/// never committed; the calls up to End() share its snapshot. A statement that calls a function
+/// whose effects would outlast that is not run: see Reach. What remains is a function that is
+/// falsely declared STABLE, or is called by a cast, a policy or an aggregate.
 ///
 /// A call throws pg::ServerError, TimedOut, or another Error if the connection is lost. That ends
 /// the transaction, and the next call starts anew, on a new connection if need be.
 class Session {
  public:
-  /// Connects. A `timeout` of zero is none.
-  Session(std::string url, std::chrono::microseconds timeout, std::stop_token stop);
+  /// Connects.
+  Session(std::string url, const Bounds& bounds, std::stop_token stop);
 
   [[nodiscard]] Kind kind() const { return kind_; }
   [[nodiscard]] int version() const { return version_; }
@@ -42,6 +45,8 @@ class Session {
   std::vector<pg::Result::Field> Describe(const std::string& sql);
   /// What `EXPLAIN (options)` prints.
   std::string Explain(const std::string& sql, const std::string& options);
+  /// The same with ANALYZE, which runs it.
+  std::string Measure(const std::string& sql, const std::string& options);
   /// Refuses any statement that is not a query.
   Answer Run(const std::string& sql);
   /// For Caravan's own questions to the catalog.
@@ -53,15 +58,18 @@ class Session {
  private:
   void Connect();
   void Begin();
+  void RequireSafe(const std::string& sql);
   void Guard(const std::function<void(pg::Connection&)>& statement);
 
   std::string url_;
   std::chrono::microseconds timeout_;
+  std::vector<std::string> allowed_functions_;
   std::stop_token stop_;
   std::stop_source hang_up_;  // Of the present connection.
   std::optional<Server> server_;
   Kind kind_ = Kind::kPostgres;
   int version_ = 0;
+  bool has_old_strings_ = false;
   std::string label_;
 };
 

@@ -13,6 +13,7 @@
 #include <fmt/ranges.h>
 
 #include "core/names.h"
+#include "health/advise/rewrite/harmless.h"
 #include "health/advise/rewrite/rewrite.h"
 #include "health/advise/rewrite/safety.h"
 
@@ -61,7 +62,8 @@ class Decorrelation {
     const Block inner = LocateInner();
     Scope inside(session_, syntax_, inner);
     if (!inside.Select("1")) throw Doubt{"its FROM clause refers to the outer query"};
-    RequireHarmless((*inner.node)["from_table"], syntax_, inside);
+    RequireHarmless((*inner.node)["from_table"], syntax_, &inside);
+    RequireHarmlessSources(session_, syntax_, inner);
     name_ = syntax_.FreshName("grouped", names_);
     for (const Piece conjunct : syntax_.Conjuncts({&(*inner.node)["where_clause"], inner.where})) {
       Sort(conjunct, inside);
@@ -123,7 +125,7 @@ class Decorrelation {
         std::ranges::any_of(columns, is_inner) || !outside_.Select(syntax_.Text(expression.span))) {
       return false;
     }
-    RequireHarmless(*expression.node, syntax_, outside_);
+    RequireHarmless(*expression.node, syntax_, &outside_);
     outer_parts_.push_back(syntax_.Text(expression.span));
     return true;
   }
@@ -140,7 +142,7 @@ class Decorrelation {
   /// A condition filters the subquery's rows, or is a key, or decides only whether there are any.
   void Sort(Piece conjunct, Scope& inside) {
     if (inside.Select(syntax_.Text(conjunct.span))) {
-      RequireHarmless(*conjunct.node, syntax_, inside);
+      RequireHarmless(*conjunct.node, syntax_, &inside);
       filters_.push_back(Condition(conjunct));
     } else if (IsOuter(conjunct, inside)) {
       on_.push_back(Condition(conjunct));
@@ -155,11 +157,7 @@ class Decorrelation {
   bool TakeKey(Piece inner, Piece outer, Scope& inside) {
     const std::optional<Fields> field = inside.Select(syntax_.Text(inner.span));
     if (!field || !IsOuter(outer, inside)) return false;
-    RequireHarmless(*inner.node, syntax_, inside);
-    // `(a, b) = (c, d)` is two comparisons, but two grouped rows with NULLs in them are equal.
-    constexpr uint32_t kRecord = 2249;
-    if (field->front().type_oid == kRecord)
-      throw Doubt{"it compares rows; write an = for each column"};
+    RequireHarmless(*inner.node, syntax_, &inside);
     RequireGroupable(session_, field->front().type_oid,
                      outside_.Select(syntax_.Text(outer.span))->front().type_oid);
     const std::string key = syntax_.FreshName("key", names_);
@@ -179,7 +177,7 @@ class Decorrelation {
       }
       if (!IsMovableAggregate(node)) return true;
       for (const char* part : {"children", "filter", "order_bys"}) {
-        RequireHarmless(node[part], syntax_, inside);
+        RequireHarmless(node[part], syntax_, &inside);
       }
       const Span call = syntax_.CallAt(node);
       const std::string value = syntax_.FreshName("value", names_);

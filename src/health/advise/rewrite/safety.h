@@ -2,17 +2,18 @@
 
 // What must hold before a rewrite means the same. Each Require…() throws Doubt if it may not.
 
-#include <set>
 #include <string>
 
 #include "health/advise/rewrite/scope.h"
+#include "health/query/reach.h"
 
 namespace caravan::health::rewrite {
 
-/// The functions that a statement calls, by name alone: what is true of any overload counts.
+/// The functions and views that a statement uses.
 class Functions {
  public:
-  Functions(query::Session& session, const Syntax& syntax);
+  Functions(query::Session& session, const Syntax& syntax)
+      : syntax_(syntax), reach_(session, syntax.sql()) {}
 
   /// A rewrite changes how often, and in what order, expressions are evaluated.
   void RequireRepeatable() const;
@@ -23,14 +24,11 @@ class Functions {
 
  private:
   const Syntax& syntax_;
-  std::string volatile_call_;
-  std::set<std::string> changes_row_count_;
-  std::set<std::string> users_own_;
+  query::Reach reach_;
 };
 
-/// For an expression that a rewrite evaluates on rows which the original never reaches: it cannot
-/// raise an error there, short of overflow. `scope` knows its columns.
-void RequireHarmless(const Tree& expression, const Syntax& syntax, Scope& scope);
+/// A block's FROM and WHERE give the same rows each time: nothing there picks among ties.
+void RequireDetermined(query::Session& session, const Syntax& syntax, const Block& block);
 
 /// Values that `=` between the two types finds equal to one value all fall in one group.
 void RequireGroupable(query::Session& session, uint32_t grouped_type, uint32_t other_type);

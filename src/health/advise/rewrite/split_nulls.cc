@@ -91,6 +91,7 @@ class NullSplit {
   }
 
   std::string GoRound() {
+    RequireDetermined(session_, syntax_, block_);
     const bool works_row_by_row = &select_ == &syntax_.root() && block_.end() == syntax_.size() &&
                                   select_["modifiers"].empty() && !Contains(select_, "WINDOW") &&
                                   !functions_.ChangesRowCount(block_.list);
@@ -131,12 +132,16 @@ class NullSplit {
     const std::string text = syntax_.Text(span);
     const std::optional<Fields> field = scope_.Select(text);
     const bool is_qualified = span.end - span.begin > 1;
-    if (!field && is_qualified) throw Doubt{text + " is not a column of its own FROM clause"};
-    if (!field) return;  // The name of one of the query's own columns.
+
+    const bool is_valid_alone = scope_.Select(QuoteName(NameOf(syntax_[span.end - 1]))).has_value();
+    // The name of one of the query's own columns, or a keyword such as USER.
+    if (!is_qualified && !is_valid_alone) return;
+
+    if (!field) throw Doubt{text + " is not a column of its own FROM clause"};
 
     // A name that is valid alone is one column, however it is qualified.
-    const std::string own_name(syntax_[span.end - 1].text);
-    const bool is_unique = !is_qualified || (scope_.Select(own_name) && !HasUsing());
+
+    const bool is_unique = !is_qualified || (is_valid_alone && !HasUsing());
     const auto [exposed, is_new] =
         exposed_.try_emplace(is_unique ? field->front().name : ' ' + text);
     if (is_new) {
