@@ -7,11 +7,8 @@ from bench import (
     archive,
     citus,
     copy,
-<<<<<<< HEAD
-    doctor,
-=======
     digest,
->>>>>>> 8e482dc (Test digest, advise and bench, and refuse what a rollback cannot undo)
+    doctor,
     greenplum,
     pages,
     rebalance,
@@ -36,11 +33,8 @@ BENCHMARKS = {
     "archive": archive,
     "serve": serve,
     "spark": spark,
-<<<<<<< HEAD
     "doctor": doctor,
-=======
     "digest": digest,
->>>>>>> 8e482dc (Test digest, advise and bench, and refuse what a rollback cannot undo)
     "tpcds": tpcds,
     "rebalance": rebalance,
     "web": web,
