@@ -72,11 +72,8 @@ int RunProgram(int argc, char** argv) {
     AddAdviseCommand(app, console);
     AddBenchCommand(app, console);
     AddServeCommands(app, console);
-<<<<<<< HEAD
-    AddSparkCommand(app);
-=======
     AddClientCommands(app, console);
->>>>>>> 4243ccf (Add caravan submit and caravan jobs, and test the API and the page)
+    AddSparkCommand(app);
     AddSegmentCommand(app);
     AddManualCommands(app);
     app.parse(argc, argv);
