@@ -37,8 +37,10 @@ constexpr const char* kWhyNoSource = R"(
   SELECT CASE
     WHEN current_setting('wal_level') <> 'logical' THEN 'does not have wal_level = logical'
     WHEN current_setting('synchronous_commit') = 'off' OR EXISTS (
-      SELECT FROM pg_db_role_setting LEFT JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) s
-      WHERE coalesce(datname = current_database(), true) AND s ~* '^synchronous_commit=(off|false|no|0)$')
+      SELECT FROM pg_db_role_setting
+      LEFT JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) s
+      WHERE coalesce(datname = current_database(), true)
+        AND s ~* '^synchronous_commit=(off|false|no|0)$')
     THEN 'has synchronous_commit = off for some sessions, so Citus would lose their last commits'
     ELSE '' END)";
 
@@ -160,7 +162,7 @@ void Apply(pg::Connection& session, const CitusCluster& citus, const std::vector
     for (size_t node = 0; node < cluster.nodes.size(); ++node) {
       if (!cluster.nodes[node].draining) continue;
       session.Query(R"(SELECT citus_set_node_property(nodename, nodeport, 'shouldhaveshards', false)
-                       FROM (SELECT * FROM pg_dist_node WHERE nodeid = $1 AND shouldhaveshards OFFSET 0) n)",
+                       FROM pg_dist_node WHERE nodeid = $1 AND shouldhaveshards)",
                     {citus.node_ids[node]});
     }
     if (!moves.empty() && citus.reference_copies > 0) {

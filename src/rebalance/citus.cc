@@ -271,10 +271,13 @@ void FindTenant(pg::Connection& session, CitusCluster& citus, int shard) {
   // Not every table can be sampled, and the plan does not depend on it.
   session.Attempt([&] {
     for (const pg::Row row : session.Query(R"(
-        SELECT result FROM pg_dist_shard s JOIN pg_dist_partition t USING (logicalrelid), pg_dist_node n,
+        SELECT result
+        FROM pg_dist_shard s JOIN pg_dist_partition t USING (logicalrelid), pg_dist_node n,
           master_run_on_worker(ARRAY[nodename], ARRAY[nodeport], ARRAY[format(
-            'SELECT %I::text FROM %s TABLESAMPLE SYSTEM (%s) GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 1',
-            column_to_column_name(logicalrelid, partkey), shard_name(logicalrelid, shardid), $3::numeric)], false)
+            'SELECT %I::text FROM %s TABLESAMPLE SYSTEM (%s)'
+            ' GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 1',
+            column_to_column_name(logicalrelid, partkey), shard_name(logicalrelid, shardid),
+            $3::numeric)], false)
         WHERE shardid = $1 AND nodeid = $2 AND partmethod = 'h' AND success)",
                                            {citus.largest[shard], citus.node_ids[it.nodes.front()],
                                             fmt::format("{:.9f}", percent)})) {
@@ -299,8 +302,9 @@ std::optional<std::vector<Move>> AskCitus(pg::Connection& session, const CitusCl
     const pg::Result plan =
         session.Query(R"(
         SELECT shardid, sourcename || ':' || sourceport, targetname || ':' || targetport
-        FROM get_rebalance_table_shards_plan(threshold := $1, excluded_shard_list := $2,
-                                             rebalance_strategy := $3, improvement_threshold := $4))",
+        FROM get_rebalance_table_shards_plan(
+          threshold := $1, excluded_shard_list := $2,
+          rebalance_strategy := $3, improvement_threshold := $4))",
                       {fmt::to_string(cluster.settings.threshold), pg::ArrayLiteral(pinned),
                        citus.strategy, fmt::to_string(cluster.settings.improvement)});
     session.Execute("COMMIT");

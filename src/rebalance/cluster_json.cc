@@ -22,7 +22,8 @@ using Keys = std::initializer_list<std::string_view>;
 constexpr double kMostBytes = 1e18;  // Of all shards together.
 constexpr size_t kMostNodes = 10'000;
 constexpr const char* kShape =
-    R"(it should be like {"nodes": [{"name": "w1"}], "shards": [{"id": 1, "node": "w1", "group": 1, "bytes": 8192}]}, or come from --export)";
+    R"(it should be like {"nodes": [{"name": "w1"}], )"
+    R"("shards": [{"id": 1, "node": "w1", "group": 1, "bytes": 8192}]}, or come from --export)";
 
 /// One object of the file. A key whose value is null counts as left out.
 class Entry {

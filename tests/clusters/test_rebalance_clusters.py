@@ -29,7 +29,8 @@ def lopsided(citus, citus_db):
         for node in [citus_db, *citus.on_workers(citus_db)]:
             name = node.value("SELECT current_database()")
             node.run(
-                f"SET citus.enable_ddl_propagation = off; ALTER DATABASE {name} SET synchronous_commit = on"
+                "SET citus.enable_ddl_propagation = off;"
+                f" ALTER DATABASE {name} SET synchronous_commit = on"
             )
         port = citus.workers[1].port
         citus_db.run("SELECT citus_remove_node(%s, %s)", [HOST, port])
@@ -250,7 +251,8 @@ def test_honours_a_registered_strategy_and_the_users_costs(lopsided, caravan, ci
     ]:
         db.run(f"CREATE FUNCTION {function} LANGUAGE sql AS 'SELECT {body}'")
     db.run(
-        """SELECT citus_add_rebalance_strategy('own', '"Cost"', 'capacity', 'allowed', 0.05, 0.02)"""
+        "SELECT citus_add_rebalance_strategy('own', %s, 'capacity', 'allowed', 0.05, 0.02)",
+        ['"Cost"'],
     )
 
     assert len(caravan.json("rebalance", db)["moves"]) == 4

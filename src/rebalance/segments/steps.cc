@@ -17,7 +17,7 @@ constexpr int kLastPort = 65535;
 constexpr int kMirrorPortOffset = 1000;
 
 /// Such a word is safe in an input file, which has no quoting, and through two shells.
-const std::string& Plain(const std::string& word) {
+std::string Plain(const std::string& word) {
   const auto is_plain = [](unsigned char c) {
     return std::isalnum(c) != 0 || c > 127 ||
            std::string_view("/._-:+@,=").find(c) != std::string_view::npos;

@@ -56,7 +56,7 @@ Cluster Constrained(Dice& dice) {
   if (sometimes()) cluster.settings.base_cost = 1'000'000;
   if (sometimes()) cluster.settings.threshold = 0.2 * dice.Share();
   if (sometimes()) cluster.settings.improvement = dice.Share();
-  if (sometimes() && sometimes()) cluster.settings.measure = Measure::kCount;
+  if (sometimes() && dice.Below(3) == 0) cluster.settings.measure = Measure::kCount;
   if (sometimes()) cluster.nodes[dice.Below(nodes)].draining = true;
   const bool has_capacities = sometimes();
   const bool has_disks = sometimes();
