@@ -30,8 +30,12 @@ def test_finds_a_session_idle_in_a_transaction(site, doctor):
 
 def test_finds_a_long_transaction(site, doctor):
     client = site.client().start(SLEEP)
+    backup = site.client(application_name="caravan").start(SLEEP)
+    site.db.run("SELECT txid_current()")
     assert not doctor(site.db, "long-transaction")
-    finding = doctor(site.db, "long-transaction", "--open-for", "1ms")[f"session {client.pid}"]
+    found = doctor(site.db, "long-transaction", "--open-for", "1ms")
+    own, finding = (found[f"session {each.pid}"] for each in (backup, client))
+    assert (own["severity"], own["fix"][:13]) == ("info", "Let it finish")
     assert finding["severity"] == "warning"
     apply_fix(site.db, finding)
     assert "canceling" in client.error()

@@ -86,12 +86,15 @@ class Site:
         sql = f"SELECT count(*) FROM {view} WHERE NOT granted"
         wait_until(lambda: self.db.value(sql) >= count, "a wait for a lock")
 
-    def spiller(self):
+    def spiller(self, count=30_000):
         """A query that sorts on disk on every node, and then sleeps."""
-        self.table("spilled", rows(60_000))
+        self.table("spilled", rows(count))
         self.db.run(
             "CREATE OR REPLACE FUNCTION nap(int) RETURNS int IMMUTABLE LANGUAGE plpgsql"
-            " AS 'BEGIN PERFORM pg_sleep(600); RETURN 1; END'"
+            " AS 'BEGIN PERFORM pg_sleep(600); RETURN 1; END';"
+            # Files have times in whole seconds, and guard passes over those of a query's first.
+            " CREATE OR REPLACE FUNCTION late(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$BEGIN"
+            " PERFORM pg_sleep_until(statement_timestamp() + '1s'); RETURN $1; END$$"
         )
         setting = "statement_mem = '1MB'" if self.kind == "greenplum" else "work_mem = '64kB'"
         client = self.client("BEGIN")
@@ -99,7 +102,7 @@ class Site:
             client.connection.execute("SET LOCAL citus.propagate_set_commands = local")
         client.connection.execute(f"SET LOCAL {setting}")
         return client.start(
-            "SELECT nap(place::int) FROM (SELECT row_number() OVER (PARTITION BY id ORDER BY note)"
+            "SELECT nap(place::int) FROM (SELECT row_number() OVER (PARTITION BY id ORDER BY late(id), note)"
             " AS place FROM spilled) sorted"
         )
 

@@ -66,7 +66,7 @@ def test_only_reports_until_it_is_told_to_apply(site, guard):
     assert (client.state(), idle.state()) == ("idle", "idle in transaction")
     assert action["reason"].startswith("has run for ")
     assert action.items() >= {"rule": "slow", "outcome": "done", "application": "bi"}.items()
-    assert action["query"] == "SELECT pg_sleep(600), ?"
+    assert action["query"] == "SELECT pg_sleep(?), ?"
     assert guard.recorded()[1:] == [action]
 
 
@@ -105,6 +105,38 @@ def test_follows_a_wait_for_a_row(site, guard):
     assert f"rule 1: terminated: session {head.pid} of postgres" in process.stdout.read()
 
 
+def test_counts_only_the_wait_and_not_the_work_before_it(site, guard):
+    site.db.run("CREATE TABLE local (id int)")
+    site.cleanup.callback(site.db.run, "DROP TABLE local")
+    site.client("BEGIN", "LOCK local")
+    site.client("BEGIN").start("SELECT pg_sleep(1); LOCK local")
+    site.wait_for_waiters(1)
+    [action] = guard.once('blocking = "0"\naction = "log"')
+    waited = float(action["reason"].split()[6].removesuffix("s,"))
+    longest = (
+        "SELECT max(clock_timestamp() - query_start) FROM pg_stat_activity WHERE query ~ 'LOCK'"
+    )
+    assert waited <= site.db.value(longest).total_seconds() - 0.9
+
+
+def test_leaves_waits_that_are_meant(site, guard):
+    site.client("SELECT pg_advisory_lock(1)")
+    site.client().start("SELECT pg_advisory_lock(1)")
+    site.wait_for_waiters(1)
+    assert guard.once('blocking = "0"\naction = "terminate"') == []
+
+
+def test_takes_no_view_and_no_blocked_query_for_an_export(site, guard):
+    site.table("t", rows(1))
+    site.db.run("CREATE VIEW slow AS SELECT pg_sleep(600)::text")
+    site.cleanup.callback(site.db.run, "DROP VIEW slow")
+    site.client().start("SELECT * FROM slow")
+    site.client("BEGIN", "TRUNCATE t")
+    site.client().start("SELECT * FROM t")
+    site.wait_for_waiters(1)
+    assert guard.once('export_time = "0"\naction = "cancel"') == []
+
+
 def test_stops_a_query_that_spills(site, guard):
     client = site.spiller()
     innocent = site.client().start(SLEEP)
@@ -118,8 +150,9 @@ def test_stops_a_query_that_spills(site, guard):
     assert innocent.state() == "active"
 
 
-def test_stops_a_long_export(site, guard):
-    client = site.exporter()
+@pytest.mark.parametrize("sql", ["COPY {} TO STDOUT", "SELECT * FROM public.{}"])
+def test_stops_a_long_export(site, guard, sql):
+    client = site.exporter(sql=sql)
     site.client().start("COPY exported FROM STDIN")
     site.client().start(f"{SLEEP}, 'COPY exported TO STDOUT'")
     actions = guard.once('export_time = "1ms"\naction = "terminate"')
@@ -145,14 +178,14 @@ def test_selects_and_exempts(site, guard):
     name, as_member = site.role(f"IN ROLE {inner}")
     member = site.client(db=as_member, application_name="DBeaver [23]").start(SLEEP).pid
     admin = site.client(application_name="psql").start(SLEEP).pid
-    own = site.client(application_name="caravan").start(SLEEP).pid
+    own = site.client(application_name="caravan nightly").start(SLEEP).pid
     site.client(db=site.server.database()).start(SLEEP)
     cases = {
         "": {member, admin},
         f'roles = ["{name}", "absent"]': {member},
         'roles = "role_*"': {member},
         'applications = ["DBeaver [2?]"]': {member},
-        'applications = ["caravan"]': {own},
+        'applications = ["caravan*"]': {own},
         f'groups = ["{outer}"]': {member},
         f'roles = ["{name}"]\napplications = ["psql"]': set(),
         f'exempt.groups = ["{outer}"]': {admin},

@@ -63,7 +63,17 @@ def test_finds_a_prepared_transaction_and_whom_it_blocks(site, doctor):
     finding = doctor(site.db, "prepared-transaction", "--idle-for", "1ms")["it's"]
     assert finding["severity"] == "warning"
     apply_fix(site.db, finding)
+    assert waiter.state() == "active", "the fix leaves the choice to its reader"
+    site.db.run(finding["fix"].splitlines()[-1].removeprefix("-- "))
     assert waiter.error() == ""
+
+
+def test_never_offers_to_roll_back_a_part_of_a_citus_commit(site, doctor):
+    site.client("BEGIN", "PREPARE TRANSACTION 'citus_0_1_2_3'")
+    site.cleanup.callback(site.db.run, "ROLLBACK PREPARED 'citus_0_1_2_3'")
+    assert not doctor(site.db, "prepared-transaction")
+    [finding] = doctor(site.db, "prepared-transaction", "--idle-for", "0").values()
+    assert finding["fix"].endswith("SELECT recover_prepared_transactions();")
 
 
 def test_finds_a_circle_of_locks(site, doctor):
@@ -73,7 +83,8 @@ def test_finds_a_circle_of_locks(site, doctor):
     for n, client in enumerate(patient_clients):
         client.start(f"SELECT pg_advisory_lock({1 - n})")
     site.wait_for_waiters(2)
-    [finding] = doctor(site.db, "lock-chain").values()
+    [finding] = doctor(site.db, "lock-chain", "--blocked-for", "0").values()
+    assert finding["severity"] == "info", "a wait for an advisory lock may be meant"
     assert "waits in that circle itself" in finding["evidence"]
 
 
@@ -128,10 +139,21 @@ def test_counts_the_files_of_a_parallel_join(site, doctor):
     assert "parallel joins" in doctor.statuses(as_monitor, "--only", "spill")["spill"]["reason"]
 
 
-def test_takes_a_select_that_waits_for_its_client_as_an_export(site, doctor):
-    client = site.exporter(sql="SELECT * FROM {} WHERE id > 0")
-    finding = doctor.until(site.db, "single-stream-export", f"session {client.pid}")
-    assert finding["fix"].endswith("--query 'SELECT * FROM exported WHERE id > 0'")
+@pytest.mark.parametrize(
+    ("condition", "query"),
+    [("id = id", "'SELECT * FROM exported WHERE id = id'"), ("repeat <> 'hunter2'", '"$QUERY"')],
+)
+def test_takes_a_select_that_waits_for_its_client_as_an_export(site, doctor, condition, query):
+    client = site.exporter(sql="SELECT * FROM {} WHERE " + condition)
+    options = ["--export-for", "0"]
+    finding = doctor.until(site.db, "single-stream-export", f"session {client.pid}", *options)
+    assert finding["fix"].endswith(f"--query {query}")
+    assert "hunter2" not in str(finding)
+
+
+def test_says_so_if_the_server_counts_nothing(site, doctor):
+    checks = doctor.statuses(f"{site.db}?options=-c%20track_counts%3Doff")
+    assert "track_counts is off" in checks["catalog-bloat"]["reason"]
 
 
 def test_finds_tables_on_the_wrong_disks(site, doctor):

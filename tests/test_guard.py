@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from doctor_fixtures import SLEEP, patient, site  # noqa: F401
+from doctor_fixtures import SLEEP, patient, rows, site  # noqa: F401
 from guard_anywhere import *  # noqa: F403
 from guard_anywhere import deeds, guard  # noqa: F401
 
@@ -114,6 +114,36 @@ def test_times_any_other_query_as_an_export_only_from_when_it_sends(site, guard)
     assert deeds(wait_until(guard.recorded)) == [(client.pid, "terminate", "done")]
 
 
+def test_does_not_blame_a_query_for_an_earlier_cursors_files(site, guard):
+    held = f"DECLARE c CURSOR WITH HOLD FOR {rows(20_000)}"
+    site.client("SET work_mem = '64kB'", held).start(SLEEP)
+    assert site.db.rows("SELECT FROM pg_ls_tmpdir()")
+    assert guard.once('spill_files = 0\naction = "cancel"') == []
+
+
+def test_says_so_if_a_cancel_has_no_effect(site, guard):
+    sending = site.exporter()
+    stubborn = site.client().start(
+        "DO $$BEGIN PERFORM pg_sleep(600);"
+        " EXCEPTION WHEN query_canceled THEN PERFORM pg_sleep(600); END$$"
+    )
+    waits = "SELECT count(*) FROM pg_stat_activity WHERE wait_event IN ('ClientWrite', 'PgSleep')"
+    wait_until(lambda: site.db.value(waits) == 2)
+    guard.start(CANCEL_ALL)
+    wait_until(lambda: len(guard.recorded()) == 3)
+    assert deeds(guard.recorded()) == [
+        (sending.pid, "cancel", "failed"),
+        (stubborn.pid, "cancel", "done"),
+        (stubborn.pid, "cancel", "failed"),
+    ]
+
+
+def test_refuses_a_rule_on_files_that_the_role_cannot_list(site, guard, caravan):
+    _, as_reader = site.role("IN ROLE pg_read_all_stats")
+    arguments = guard.arguments(['spill_files = 0\naction = "log"'], as_reader)
+    assert "cannot list temporary files" in caravan(*arguments, code=1).stderr
+
+
 def test_needs_a_role_that_can_see_and_signal(site, guard, caravan):
     name, as_guard = site.role()
     _, as_analyst = site.role()
@@ -144,6 +174,7 @@ def test_mentions_a_name_that_does_not_exist(site, guard, caravan):
     log = caravan(*arguments, "--once").stderr
     assert 'the role "elt", which does not exist' in log
     assert "e*" not in log
+    assert '"elt"' in caravan(*arguments, "--apply", code=2).stderr
 
 
 def test_reads_rules_as_windows_saves_them(site, caravan, tmp_path):
@@ -166,7 +197,8 @@ def test_refuses_rules_that_it_does_not_understand(patient, caravan, tmp_path):
         rule + "run_time = 60": "line 3: run_time needs a unit",
         rule + 'run_time = "soon"': 'line 3: "soon" is not a length of time',
         rule + "spill_files = -1": "spill_files needs a whole number",
-        rule + "spill_bytes = true": "spill_bytes needs a unit",
+        rule + 'spill_bytes = "500"': "spill_bytes needs a unit",
+        rule + "spill_bytes = 500": "spill_bytes needs a unit",
         rule + 'idle_in_transaction = "1m"': "an idle session has no query to cancel",
         timed + 'role = ["etl"]': 'line 4: unknown key "role"',
         timed + "roles = []": "roles is empty",

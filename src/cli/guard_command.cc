@@ -31,7 +31,7 @@ A file of rules:
 
 The limits are run_time, idle_in_transaction, blocking, export_time, spill_bytes,
 spill_files and concurrent_queries. The actions are log, cancel, terminate and move.
-With --once it exits with 3 if a rule was broken.)";
+With --once it exits with 3 if a rule was broken, or could not be checked.)";
 
 struct Request {
   guard::Options options;
@@ -75,7 +75,7 @@ void Run(Request& request, Console& console) {
                                         : "nothing was done, as there was no --apply");
   }
   console.Print(summary, std::move(document), running.job().notes());
-  if (options.once && count > 0) console.ReportProblems();
+  if (options.once && (count > 0 || !running.job().notes().empty())) console.ReportProblems();
 }
 
 }  // namespace

@@ -80,6 +80,17 @@ def test_finds_tables_to_colocate_or_to_make_reference_tables(citus_site, doctor
         assert not doctor(db, check)
 
 
+def test_finds_bloat_in_a_workers_catalog(citus_site, doctor):
+    worker = citus_site.server.on_workers(citus_site.db)[1]
+    columns = ", ".join(f"c{n} int" for n in range(1000))
+
+    def plant_and_look():
+        worker.run(f"CREATE TEMP TABLE churn ({columns}); DROP TABLE churn;" * 10)
+        return doctor(citus_site.db, "catalog-bloat").get("pg_catalog.pg_attribute")
+
+    assert node(citus_site, 1) in wait_until(plant_and_look)["fix"]
+
+
 def test_finds_what_is_forgotten_on_a_worker(citus_site, doctor):
     worker = citus_site.server.on_workers(citus_site.db)[0]
     citus_site.table("t", rows(20_000))
@@ -91,7 +102,7 @@ def test_finds_what_is_forgotten_on_a_worker(citus_site, doctor):
     citus_site.client(*locker, "PREPARE TRANSACTION 'lost'", db=worker)
     finding = doctor(citus_site.db, "prepared-transaction", "--idle-for", "1ms")["lost"]
     skew = doctor.statuses(citus_site.db, "--only", "skew")["skew"]
-    apply_fix(worker, finding)
+    worker.run("ROLLBACK PREPARED 'lost'")
     assert node(citus_site, 0) in finding["evidence"]
     assert (skew["status"], "public.t" in skew["reason"]) == ("partial", True)
 

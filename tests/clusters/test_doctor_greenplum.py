@@ -37,6 +37,14 @@ def test_finds_keys_with_nulls_or_one_common_value(gp_site, doctor):
         assert found[name]["fix"].endswith(fix)
         apply_fix(db, found[name])
     assert not doctor(db, "distribution-key")
+    assert not doctor(db, "skew")
+
+
+def test_does_not_judge_a_table_that_is_just_a_page_on_each_segment(gp_site, doctor):
+    gp_site.table("small", rows(15))
+    assert not doctor(gp_site.db, "missing-statistics", "--min-size", "64KiB")
+    gp_site.db.run("ANALYZE small")
+    assert not doctor(gp_site.db, "distribution-key", "--min-size", "64KiB")
 
 
 def test_sums_the_skew_of_partitions_and_knows_an_unexpanded_table(gp_site, doctor):
@@ -186,7 +194,7 @@ def test_a_healthy_cluster_gives_no_warning_until_a_segment_fills(mirrored, doct
         assert [f for f in warnings(report) if f["check"] != "slow-node"] == []
         assert {check["status"] for check in report["checks"]} == {"done"}
 
-        site.spiller()
+        site.spiller(56_000)
         assert "per_segment" in doctor.until(db, "spill", "segment 0")["evidence"]
 
 

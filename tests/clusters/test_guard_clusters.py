@@ -58,6 +58,10 @@ def test_counts_and_cancels_the_clients_of_workers_but_not_citus_own(citus_site,
     assert "canceling" in second.error()
     assert first.state() == "active"
 
+    # From a database that knows nothing of Citus, its sessions look like any client's.
+    outside = citus_site.server.workers[0].database()
+    assert Guard(caravan, citus_site).once('run_time = "0"\naction = "cancel"', db=outside) == []
+
 
 def test_sees_a_database_without_citus(citus_site, caravan, tmp_path):
     client = citus_site.client(db=citus_site.server.database()).start(SLEEP)

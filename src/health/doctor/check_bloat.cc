@@ -28,15 +28,14 @@ double FreeBytes(const Relation& table, const Columns* columns, int64_t page_byt
   const double room = Ratio(page_bytes * table.fillfactor, 100) - kPageHeader;
   const double pages = std::ceil(
       Ratio(std::max(table.known_rows, table.live), std::max(std::floor(room / row_bytes), 1.0)));
-  const auto part_filled = static_cast<double>(table.parts.size());
-  return static_cast<double>(std::min(table.bytes, table.known_bytes)) -
-         (pages + part_filled) * static_cast<double>(page_bytes);
+  return static_cast<double>(std::min(table.bytes, table.known_bytes) - table.padding) -
+         pages * static_cast<double>(page_bytes);
 }
 
 void FindBloat(Exam& exam, bool in_catalog) {
   const Inventory& inventory = exam.inventory();
   const Statistics& statistics = exam.statistics();
-  if (in_catalog) exam.gaps.clear();  // They are about users' tables.
+  std::erase_if(exam.gaps, [&](const Gap& gap) { return in_catalog && gap.spares_catalog; });
   std::vector<Measure::Bar> bars;
   for (const auto& [oid, table] : inventory.relations) {
     if (table.is_catalog != in_catalog || table.storage != Relation::Storage::kHeap) continue;
@@ -50,20 +49,22 @@ void FindBloat(Exam& exam, bool in_catalog) {
     if (share < 0.5 || waste < static_cast<double>(exam.options.min_size)) continue;
 
     const bool is_dead = dead >= free / 2;
+    // Each node of Citus has a catalog of its own.
+    const std::string node = in_catalog ? table.sample.node : "";
     std::string evidence = fmt::format(
-        "About {} of its {} ({}) is {}.", Bytes(static_cast<int64_t>(waste)), Bytes(table.bytes),
-        Percent(share), is_dead ? Count(table.dead, "dead row") : "empty space");
+        "About {} of its {}{} ({}) is {}.", Bytes(static_cast<int64_t>(waste)), Bytes(table.bytes),
+        On(node), Percent(share), is_dead ? Count(table.dead, "dead row") : "empty space");
     if (in_catalog)
       evidence += " Each temporary table adds to it, and every query's planning pays.";
+    const char* caveat = "This frees the space for new rows; VACUUM FULL returns it.";
+    if (!is_dead)
+      caveat = in_catalog ? "This stops every session while it runs."
+                          : "This locks the table while it rewrites it.";
     exam.Find({.object = table.name.label(),
                .severity = Severity::kWarning,
                .evidence = evidence,
-               .fix = is_dead
-                          ? Comment("This frees the space for new rows; VACUUM FULL returns it.") +
-                                fmt::format("VACUUM ANALYZE {};", table.name.sql())
-                          : Comment(in_catalog ? "This stops every session while it runs."
-                                               : "This locks the table while it rewrites it.") +
-                                fmt::format("VACUUM FULL ANALYZE {};", table.name.sql()),
+               .fix = ToRunOn(node, fmt::format("{}VACUUM {}ANALYZE {};", Comment(caveat),
+                                                is_dead ? "" : "FULL ", table.name.sql())),
                .weight = waste});
     bars.push_back({table.name.label(), waste});
   }

@@ -5,7 +5,6 @@
 #include "health/doctor/inventory.h"
 #include "health/doctor/sessions.h"
 #include "health/observe/statement.h"
-#include "pg/url.h"
 
 namespace caravan::health::doctor {
 namespace {
@@ -43,8 +42,8 @@ std::string CopyLine(const std::string& url, const Export& what) {
     return fmt::format("{} --table {}{}", line, ShellWord(what.table),
                        what.columns.empty() ? "" : " --columns " + ShellWord(what.columns));
   }
-  const std::string lower = ToLower(what.query);
-  if (lower.empty() || pg::MayHoldPassword(lower) || lower.find("password") != std::string::npos) {
+  // Its values may be secrets.
+  if (what.query.empty() || HasValues(what.query) || !OnlyReads(what.query)) {
     return line + R"( --query "$QUERY")";
   }
   return line + " --query " + ShellWord(what.query);
@@ -58,10 +57,11 @@ void CheckExports(Exam& exam) {
       "WHERE name = 'track_activity_query_size'");
   const bool is_cluster = exam.server.kind != Kind::kPostgres;
   for (const Session& session : exam.activity().sessions()) {
-    if (session.is_system || session.is_caravan() || !session.is_active()) continue;
+    if (session.is_system || session.is_caravan() || !session.is_active() || session.is_waiting)
+      continue;
     const bool is_long = session.query_seconds >= Seconds(exam.options.export_for);
     std::optional<Export> what = AsExport(session.query, exam.server.is_greenplum());
-    if (!what && session.is_sending) {
+    if (!what && session.is_sending && OnlyReads(session.query)) {
       const bool is_whole = std::ssize(session.query) < here[0].Int(1);
       const bool is_query = !ToLower(QueryOf(session)).starts_with("fetch");
       what = Export{.query = is_whole && is_query ? session.query : ""};
@@ -71,6 +71,7 @@ void CheckExports(Exam& exam) {
     const Family* const table = !what->table.empty() && session.database == here[0].Text(0)
                                     ? FindTable(exam, what->table)
                                     : nullptr;
+    if (table == nullptr && !what->is_copy && !session.is_sending) continue;
     if (table != nullptr) what->table = table->root->name.label();
     exam.Find(
         {.object = session.label(),

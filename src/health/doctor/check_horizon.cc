@@ -57,15 +57,18 @@ void CheckPreparedTransactions(Exam& exam) {
     const double seconds = Real(row, 3);
     const bool is_old = seconds >= Seconds(exam.options.idle_for);
     // A cluster prepares every commit of its own, and only its coordinator knows the outcome.
-    const bool is_citus = exam.server.is_citus() && id.starts_with("citus_");
+    const bool is_citus = id.starts_with("citus_");
     if (!is_old && (is_citus || exam.server.is_greenplum())) continue;
-    std::string fix = ToRunOn(
-        row.node, Comment(fmt::format("In the database {}; or COMMIT PREPARED, if its client "
-                                      "committed elsewhere:",
-                                      QuoteName(row.Text(2)))) +
-                      fmt::format("ROLLBACK PREPARED {};", QuoteLiteral(id)));
+    const std::string where = "In the database " + QuoteName(row.Text(2));
+    // Either outcome may be the wrong one, so neither can be pasted by accident.
+    std::string fix =
+        Comment(is_old ? "Ask its client how the transaction ended."
+                       : "Wait: it may be committing.") +
+        Comment(where + On(row.node) + ", one of these ends it:") +
+        Comment(fmt::format("COMMIT PREPARED {};", QuoteLiteral(id))) +
+        std::string(Trim(Comment(fmt::format("ROLLBACK PREPARED {};", QuoteLiteral(id)))));
     if (is_citus) {
-      fix = Comment(fmt::format("In the database {}:", QuoteName(row.Text(2)))) +
+      fix = Comment(where + ", on the node whose group is the first number in the ID:") +
             "SELECT recover_prepared_transactions();";
     } else if (exam.server.is_greenplum()) {
       fix = "Restart the coordinator, whose recovery settles it the same way on every segment.";

@@ -86,20 +86,16 @@ void CheckResourceQueues(Exam& exam) {
 
   std::map<std::string, int64_t> running;
   for (const Session& session : exam.activity().sessions()) {
-    if (!session.is_system && session.is_active()) ++running[session.role];
+    if (!session.is_system && !session.is_caravan() && session.is_active()) ++running[session.role];
   }
-  for (const pg::Row row : exam.Ask("SELECT rolname, oid = 10 FROM pg_roles "
-                                    "WHERE rolsuper AND rolcanlogin ORDER BY 1")) {
-    const std::string role = row.Text(0);
-    const bool is_founder = row.Bool(1);
-    if (is_founder && running[role] == 0) continue;
+  for (const std::string& role : exam.Ask("SELECT rolname FROM pg_roles WHERE rolsuper").Texts()) {
+    if (running[role] == 0) continue;
     exam.Find(
         {.object = "role " + role,
          .severity = WarningIf(running[role] >= 5),
          .evidence = fmt::format("As a superuser it bypasses every queue, and has {} running.",
                                  Count(running[role], "statement")),
-         .fix = is_founder ? "Keep this role for administration, and run queries as others."
-                           : fmt::format("ALTER ROLE {} NOSUPERUSER;", QuoteName(role)),
+         .fix = "Keep superusers for administration, and run queries as other roles.",
          .weight = static_cast<double>(running[role])});
   }
   // Last, since for a role in a full queue this query waits too.

@@ -21,7 +21,9 @@ struct Chain {
       for (const Session* holder : std::exchange(level, {})) {
         for (auto [at, end] = waits.equal_range(holder); at != end; ++at) {
           const Wait* const wait = at->second;
-          if (longest == nullptr || wait->seconds > longest->seconds) longest = wait;
+          if (longest == nullptr || std::pair(!wait->is_harmless, wait->seconds) >
+                                        std::pair(!longest->is_harmless, longest->seconds))
+            longest = wait;
           if (waiters.insert(wait->waiter).second) level.push_back(wait->waiter);
         }
       }
@@ -32,7 +34,8 @@ struct Chain {
 Finding DescribeChain(const Exam& exam, const Session* head, const Chain& chain) {
   const Wait& longest = *chain.longest;
   Finding finding{.object = head != nullptr ? head->label() : "an unseen holder",
-                  .severity = WarningIf(longest.seconds >= Seconds(exam.options.blocked_for)),
+                  .severity = WarningIf(!longest.is_harmless &&
+                                        longest.seconds >= Seconds(exam.options.blocked_for)),
                   .weight = static_cast<double>(chain.waiters.size())};
   if (finding.severity == Severity::kWarning && chain.waiters.size() >= 10) {
     finding.severity = Severity::kCritical;
@@ -48,7 +51,9 @@ Finding DescribeChain(const Exam& exam, const Session* head, const Chain& chain)
     finding.fix = "Look in pg_prepared_xacts, and commit it or roll it back.";
   } else {
     finding.evidence += Describe(*head);
-    finding.fix = head->is_system ? "Wait for it, as it is the server's own work." : EndSql(*head);
+    finding.fix = longest.is_harmless ? "None is needed if the wait is meant, as for an advisory "
+                                        "lock or CREATE INDEX CONCURRENTLY."
+                                      : HowToEnd(*head);
   }
   return finding;
 }
@@ -63,17 +68,13 @@ void CheckIdleTransactions(Exam& exam) {
     if (!is_long && session.state_seconds < 1) continue;
     Finding finding{
         .object = session.label(),
-        .severity = WarningIf(is_long),
+        .severity = WarningIf(is_long && !session.is_caravan()),
         .evidence = fmt::format(
             "It has been idle for {} in a transaction that keeps its locks{}.\n{}",
             Duration(session.state_seconds),
             session.holds_back_vacuum ? " and holds back vacuum" : "", Describe(session)),
-        .fix = EndSql(session),
+        .fix = HowToEnd(session),
         .weight = session.state_seconds};
-    if (session.is_caravan()) {
-      finding.severity = Severity::kInfo;
-      finding.fix = "Let it finish: it holds the snapshot of a copy or a backup.";
-    }
     exam.Find(finding);
     bars.push_back({fmt::format("{} ({})", session.label(), session.role), session.state_seconds});
   }
@@ -93,12 +94,15 @@ void CheckLongTransactions(Exam& exam) {
     }
     exam.Find(
         {.object = session.label(),
-         .severity = Severity::kWarning,
-         .evidence = fmt::format("Its transaction has been open for {}. Vacuum cannot remove "
-                                 "the rows that {} since then have left dead.\n{}",
-                                 Duration(session.transaction_seconds),
-                                 Count(session.horizon_age, "transaction"), Describe(session)),
-         .fix = EndSql(session),
+         .severity = WarningIf(!session.is_caravan() &&
+                               (session.horizon_age > 0 || exam.server.is_greenplum())),
+         .evidence = fmt::format(
+             "Its transaction has been open for {}, and vacuum cannot remove any row that has died "
+             "since{}.\n{}",
+             Duration(session.transaction_seconds),
+             session.horizon_age > 0 ? ", in " + Count(session.horizon_age, "transaction") : "",
+             Describe(session)),
+         .fix = HowToEnd(session),
          .weight = session.transaction_seconds});
   }
 }

@@ -52,9 +52,9 @@ class Keys {
                     fmt::format("ANALYZE {};", table);
     } else if (const ColumnFacts* const best =
                    Best(*family.largest, *columns, family.parts.size())) {
-      finding.evidence +=
-          fmt::format(" {} would spread it evenly, with about {} values and {} NULLs.", best->name,
-                      Count(static_cast<int64_t>(best->distinct)), best->nulls == 0 ? "no" : "few");
+      finding.evidence += fmt::format(
+          " The column {} would spread it evenly, with about {} values and {} NULLs.", best->name,
+          Count(static_cast<int64_t>(best->distinct)), best->nulls == 0 ? "no" : "few");
       finding.fix =
           Comment("This rewrites the table. Joins on the old key will then move rows.") +
           (is_citus_ ? fmt::format("SELECT alter_distributed_table({}, distribution_column => {}, "
@@ -63,8 +63,9 @@ class Keys {
                      : fmt::format("ALTER TABLE {} SET DISTRIBUTED BY ({});", table,
                                    QuoteName(best->name)));
     } else if (!is_citus_ && !unique_.contains(family.largest->oid)) {
-      finding.fix = Comment("No column is sure to do better. Every join will then move rows.") +
-                    fmt::format("ALTER TABLE {} SET DISTRIBUTED RANDOMLY;", table);
+      finding.fix =
+          Comment("No column would do. This rewrites the table, and every join will move rows.") +
+          fmt::format("ALTER TABLE {} SET WITH (REORGANIZE = true) DISTRIBUTED RANDOMLY;", table);
     } else {
       finding.fix = is_citus_
                         ? "No other column would do, so move the largest shards apart with "
@@ -107,7 +108,8 @@ class Keys {
 bool IsSpread(const Family& family, const Exam& exam) {
   const Spread spread = family.root->spread;
   return (spread == Spread::kHashed || spread == Spread::kRandom) && !family.is_unmeasured &&
-         !family.root->is_view && family.parts.size() > 1 && family.bytes >= exam.options.min_size;
+         !family.root->is_view && family.parts.size() > 1 &&
+         family.bytes - family.padding >= exam.options.min_size;
 }
 
 /// The bytes in each segment or shard. A tenant's own shard is meant to be large, and is left out.
@@ -150,7 +152,7 @@ std::string Flaw(const Family& family, const Columns& columns, bool is_citus) {
   if (nulls >= too_common) {
     return fmt::format("is NULL in {} of the rows, which all go to one segment", Percent(nulls));
   }
-  if (distinct < 10 * parts) {
+  if (distinct < 10 * parts && distinct * 2 < static_cast<double>(family.largest->known_rows)) {
     return fmt::format("has only {} for {} segments",
                        Count(static_cast<int64_t>(distinct), "value"), parts);
   }

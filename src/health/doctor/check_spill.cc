@@ -63,15 +63,18 @@ void CheckSpills(Exam& exam) {
   const int64_t most_files = ReadLimit(exam, of_files);
   const int64_t most_on_segment = ReadLimit(exam, of_segment);
 
-  std::map<const Session*, std::vector<Spill>> by_query;
-  std::map<std::string, Spill> by_node;
+  using ByNode = std::map<std::string, Spill>;
+  std::map<const Session*, ByNode> by_query;
+  ByNode by_node;
   for (const Spill& spill : spills) {
-    by_query[spill.session].push_back(spill);
-    by_node[spill.node].bytes += spill.bytes;
-    by_node[spill.node].files += spill.files;
+    for (Spill* sum : {&by_query[spill.session][spill.node], &by_node[spill.node]}) {
+      *sum = {nullptr, spill.node, sum->bytes + spill.bytes, sum->files + spill.files};
+    }
   }
   std::vector<Measure::Bar> queries;
-  for (auto& [session, parts] : by_query) {
+  for (const auto& [session, nodes] : by_query) {
+    std::vector<Spill> parts;
+    for (const auto& [node, part] : nodes) parts.push_back(part);
     std::ranges::sort(parts, std::greater(), &Spill::bytes);
     Spill total;
     std::vector<std::string> places;
@@ -90,13 +93,12 @@ void CheckSpills(Exam& exam) {
     is_near |=
         IsNear(std::ranges::max(parts, {}, &Spill::files).files, most_files, of_files, evidence);
     const bool is_known = session != nullptr && !session->is_system;
-    exam.Find({.object = session != nullptr ? session->label() : "unseen sessions",
-               .severity = WarningIf(is_near),
-               .evidence = evidence + (is_known ? '\n' + Describe(*session) : ""),
-               .fix = is_known
-                          ? Comment("caravan advise can tell why. To stop it:") + EndSql(*session)
-                          : "Look again as a superuser, to see whose they are.",
-               .weight = static_cast<double>(total.bytes)});
+    exam.Find(
+        {.object = session != nullptr ? session->label() : "unseen sessions",
+         .severity = WarningIf(is_near),
+         .evidence = evidence + (is_known ? '\n' + Describe(*session) : ""),
+         .fix = is_known ? HowToEnd(*session) : "Look again as a superuser, to see whose they are.",
+         .weight = static_cast<double>(total.bytes)});
     queries.push_back({exam.findings.back().object, static_cast<double>(total.bytes)});
   }
 

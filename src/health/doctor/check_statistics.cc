@@ -12,7 +12,9 @@ void ForEachTable(Exam& exam, const std::function<void(const Relation&, bool)>& 
   const Statistics& statistics = exam.statistics();
   for (const auto& [oid, table] : exam.inventory().relations) {
     const Columns* const columns = statistics.Of(table);
-    if (table.is_catalog || table.bytes < exam.options.min_size || columns == nullptr) continue;
+    if (table.is_catalog || table.bytes - table.padding < exam.options.min_size ||
+        columns == nullptr)
+      continue;
     visit(table, std::ranges::any_of(*columns, [](auto& each) { return each.second.is_analysed; }));
   }
 }
@@ -42,7 +44,7 @@ void CheckStaleStatistics(Exam& exam) {
   ForEachTable(exam, [&](const Relation& table, bool is_analysed) {
     if (!is_analysed) return;
     const int64_t growth = table.bytes - table.known_bytes;
-    if (growth >= exam.options.min_size && growth * 2 >= table.known_bytes) {
+    if (growth - table.padding >= exam.options.min_size && growth * 2 >= table.known_bytes) {
       Recommend(exam, table,
                 fmt::format("It has grown from {} to {} since the planner's figures were taken.",
                             Bytes(table.known_bytes), Bytes(table.bytes)));

@@ -48,7 +48,7 @@ std::vector<Override> Exam::ReadOverrides(const std::string& condition) {
 void Exam::Find(Finding finding) { findings.push_back(std::move(finding)); }
 
 void Exam::Draw(std::string title, Measure::Unit unit, std::vector<Measure::Bar> bars) {
-  if (!bars.empty()) measures.push_back({"", std::move(title), unit, std::move(bars)});
+  if (bars.size() > 1) measures.push_back({"", std::move(title), unit, std::move(bars)});
 }
 
 void Exam::DrawLargest(std::string title, Measure::Unit unit, std::vector<Measure::Bar> bars) {
@@ -64,6 +64,7 @@ void Exam::DrawLargest(std::string title, Measure::Unit unit, std::vector<Measur
 const Activity& Exam::activity() {
   return Get(records.activity, *this, [this](Gaps& missed) {
     missed = WhySessionsAreHidden(server);
+    for (const Gap& gap : WhyNodesAreHidden(server)) missed.push_back(gap);
     auto activity = std::make_shared<Activity>(server, missed);
     // A pause or an export counts from its first second, and a second look shows which get so far.
     if (std::ranges::none_of(activity->sessions(), [this](const Session& session) {

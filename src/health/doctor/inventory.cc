@@ -88,6 +88,11 @@ void GatherFamilies(Inventory& inventory) {
     Family& family = families.try_emplace(root->oid, Family{root, root}).first->second;
     family.is_unmeasured |= relation.is_unmeasured;
     family.bytes += relation.total_bytes();
+    if (relation.storage == Relation::Storage::kHeap && relation.spread != Spread::kReplicated) {
+      const auto is_used = [](int64_t bytes) { return bytes > 0; };
+      relation.padding = std::ranges::count_if(relation.parts, is_used) * inventory.page_bytes;
+      family.padding += relation.padding;
+    }
     if (relation.total_bytes() > family.largest->total_bytes()) family.largest = &relation;
     family.parts.resize(std::max(family.parts.size(), relation.parts.size()));
     for (size_t i = 0; i < relation.parts.size(); ++i) family.parts[i] += relation.parts[i];
@@ -98,7 +103,10 @@ void GatherFamilies(Inventory& inventory) {
 Inventory ReadOnce(Server& server, Gaps& gaps) {
   const pg::Result settings = server.connection.Query(
       "SELECT current_setting('block_size'), current_setting('autovacuum') = 'on', "
-      "current_setting('track_counts') = 'on'");
+      "current_setting('track_counts') = 'on', pg_is_in_recovery()");
+  if (settings[0].Bool(3)) {
+    gaps.push_back({"a standby does not count dead or changed rows", "Connect to the primary."});
+  }
   if (!settings[0].Bool(2)) {
     gaps.push_back({"track_counts is off, so reads and writes are not counted", "Turn it on."});
   }
@@ -124,7 +132,7 @@ Inventory ReadOnce(Server& server, Gaps& gaps) {
   if (!passed_over.empty()) {
     gaps.push_back({fmt::format("passed over {} that could not be measured without waiting: {}",
                                 Count(std::ssize(passed_over), "table"), Some(passed_over)),
-                    "Look again once they are unlocked, and every node answers."});
+                    "Look again once they are unlocked, and every node answers.", true});
   }
   GatherFamilies(inventory);
   return inventory;

@@ -54,8 +54,9 @@ struct Relation : Usage {
   int colocation = 0;
   std::vector<Shard> shards;   // In the order of their hashes.
   std::vector<int64_t> parts;  // The bytes on each segment, or in each shard.
+  int64_t padding = 0;         // The last page of each part, which may be all but empty.
 
-  /// Where its statistics are: itself, or on Citus its largest shard.
+  /// Where its statistics are: itself, or on Citus its largest shard or copy.
   struct Sample {
     std::string node;
     uint32_t oid = 0;
@@ -68,6 +69,7 @@ struct Family {
   const Relation* root = nullptr;
   const Relation* largest = nullptr;
   int64_t bytes = 0;
+  int64_t padding = 0;
   std::vector<int64_t> parts;
   bool is_unmeasured = false;
 };

@@ -13,6 +13,8 @@ namespace {
 
 using Spread = Relation::Spread;
 
+constexpr uint32_t kFirstUserOid = 16384;  // Lower ones are the same on every node.
+
 /// The columns of Usage for a row of pg_class. The sizes are NULL if it is among `locked`.
 std::string UsageSql(std::string_view locked) {
   return fmt::format(R"(
@@ -30,6 +32,13 @@ void Add(const pg::Row& row, int first, Usage& usage, int64_t copies = 1) {
                           &usage.modified, &usage.scans}) {
     *figure += row.Int(first++) / (figure == &usage.scans ? 1 : copies);
   }
+}
+
+/// For a row of MeasureOnNodes().
+void AddWithEstimates(const pg::Row& row, int64_t page_bytes, Usage& usage) {
+  Add(row, 4, usage);
+  usage.known_bytes += row.Int(2) * page_bytes;
+  usage.known_rows += std::max<int64_t>(row.Int(3), 0);
 }
 
 Relation* Find(Inventory& inventory, int64_t oid) {
@@ -148,10 +157,15 @@ void MeasureOnNodes(Server& server, Inventory& inventory, Gaps& gaps) {
     const bool is_locked = row.Text(4).empty();
     const auto found = placements.find(ShardId(row.Text(1)));
     if (found == placements.end() || !found->second.nodes.contains(row.node)) {
-      Relation* const relation = row.node.empty() ? Find(inventory, oid) : nullptr;
+      Relation* const relation =
+          row.node.empty() || oid < kFirstUserOid ? Find(inventory, oid) : nullptr;
       if (relation == nullptr) continue;
-      relation->is_unmeasured = is_locked;
-      Add(row, 4, *relation);
+      relation->is_unmeasured |= is_locked;
+      // Of the nodes' catalogs, the largest is judged.
+      if (row.Int(4) <= relation->bytes) continue;
+      static_cast<Usage&>(*relation) = {};
+      AddWithEstimates(row, inventory.page_bytes, *relation);
+      relation->sample.node = row.node;
       continue;
     }
 
@@ -164,9 +178,7 @@ void MeasureOnNodes(Server& server, Inventory& inventory, Gaps& gaps) {
       inventory.node_bytes[row.node] += bytes;
     }
     if (std::exchange(shard.is_measured, true)) continue;
-    Add(row, 4, relation);
-    relation.known_bytes += row.Int(2) * inventory.page_bytes;
-    relation.known_rows += std::max<int64_t>(row.Int(3), 0);
+    AddWithEstimates(row, inventory.page_bytes, relation);
     relation.parts[shard.place] = bytes;
     if (bytes > relation.sample.bytes) relation.sample = {row.node, oid, bytes};
   }

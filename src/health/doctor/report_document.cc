@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "core/units.h"
@@ -73,7 +74,9 @@ Section ToSection(const Report& report, const std::string& check, size_t most, b
       break;
     }
     section.blocks.emplace_back(Heading{findings[i].object, BadgeOf(findings[i].severity)});
-    section.blocks.emplace_back(Paragraph{findings[i].evidence});
+    for (const auto line : std::views::split(findings[i].evidence, '\n')) {
+      section.blocks.emplace_back(Paragraph{{line.begin(), line.end()}});
+    }
     section.blocks.push_back(ToBlock(findings[i].fix));
   }
   return section;

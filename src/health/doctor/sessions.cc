@@ -14,7 +14,9 @@ std::string Describe(const Session& session) {
                      session.is_active() ? "runs" : "last ran", QueryOf(session));
 }
 
-std::string EndSql(const Session& session) {
+std::string HowToEnd(const Session& session) {
+  if (session.is_system) return "Wait for it, as it is the server's own work.";
+  if (session.is_caravan()) return "Let it finish, or stop the caravan command that it belongs to.";
   // A cancel does not reach a process that waits for its client.
   const bool cancels = session.is_active() && !session.is_sending;
   return ToRunOn(session.node, session.IfUnchangedSql(cancels ? "pg_cancel_backend(pid)"

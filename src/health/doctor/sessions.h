@@ -13,6 +13,7 @@ std::string QueryOf(const Session& session);
 /// Who it is and what it runs, as a sentence.
 std::string Describe(const Session& session);
 /// Cancels its query, or ends it if it is idle in a transaction. Does nothing once it has moved on.
-std::string EndSql(const Session& session);
+/// For a session of the server's or of Caravan's, it is advice in words.
+std::string HowToEnd(const Session& session);
 
 }  // namespace caravan::health::doctor

@@ -58,7 +58,7 @@ Statistics ReadStatistics(Server& server, const Inventory& inventory, int64_t mi
   if (!hidden.empty()) {
     gaps.push_back({fmt::format("this role may not read the statistics of {}: {}",
                                 Count(std::ssize(hidden), "table"), Some(hidden)),
-                    "Connect as a role that may select from them."});
+                    "Connect as a role that may select from them.", true});
   }
 
   Statistics statistics;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <fstream>
 #include <set>
 
@@ -15,7 +16,13 @@
 namespace caravan::health::guard {
 namespace {
 
-constexpr auto kTimeout = std::chrono::seconds(30);
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+using Outcome = Event::Outcome;
+
+constexpr auto kTimeout = 30s;
+constexpr auto kTimeToEnd = 3s;  // For a query, once it is cancelled or terminated.
+constexpr auto kTimeToRetry = 1min;
 
 /// Ends the watch, since guard must not act off the record.
 class Unrecorded : public Error {
@@ -36,86 +43,148 @@ std::string Call(const Server& server, const Breach& breach) {
                      server.is_greenplum() ? ", " + QuoteLiteral(why) : "");
 }
 
+Event ToEvent(const Breach& breach, Outcome outcome = Outcome::kReported, std::string error = {}) {
+  const Session& session = *breach.session;
+  return {.time = Now(),
+          .rule = breach.rule->name,
+          .action = breach.rule->action,
+          .move_to = breach.rule->move_to,
+          .outcome = outcome,
+          .reason = breach.reason,
+          .error = std::move(error),
+          .pid = session.pid,
+          .node = session.node,
+          .role = session.role,
+          .database = session.database,
+          .application = session.application,
+          .client = session.client,
+          .query = WithoutLiterals(session.query)};
+}
+
 class Guard {
  public:
   Guard(const Options& options, Job& job, const std::function<void(const Event&)>& report)
-      : options_(options), job_(job), report_(report), meter_(options.rules) {
+      : options_(options),
+        job_(job),
+        report_(report),
+        lookout_(options.url, kTimeout, job),
+        meter_(options.rules) {
     if (options.record.empty()) return;
     record_.open(options.record, std::ios::app);
     if (!record_) throw Unrecorded(options.record);
   }
 
-  void Look(Server& server) {
-    Gaps gaps;
-    const Activity activity(server, gaps);
-    const std::vector<Breach> breaches = Judge(options_.rules, meter_.Read(server, activity, gaps));
-    Mention(gaps);
+  void Start() {
+    lookout_.Run([this](Server& server, Job&) {
+      known_gaps_ = RequireReadiness(server, options_, job_);
+      if (options_.once) return;
+      job_.Log(fmt::format("watching {} by {}{}", server.label,
+                           Count(std::ssize(options_.rules), "rule"),
+                           options_.apply ? "" : ", and only reporting"));
+    });
+  }
 
-    std::set<std::string> episodes;
-    for (const Session& session : activity.sessions()) episodes.insert(Episode(session));
-    std::erase_if(handled_, [&](const auto& each) { return !episodes.contains(each.first); });
+  void LookOnce() {
+    Look();
+    const auto doubt = meter_.doubt();
+    const auto step = std::min<std::chrono::microseconds>(doubt, 1s);
+    for (auto waited = 0us; waited < doubt && meter_.doubt() > 0us; waited += step) {
+      job_.Sleep(step);
+      Look();
+    }
+    for (const std::string& trouble : troubles_) job_.Note(trouble);
+  }
 
-    std::set<const Session*> ended;
-    for (const Breach& breach : breaches) {
-      if (!handled_.emplace(Episode(*breach.session), breach.rule).second) continue;
-      const Action action = breach.rule->action;
-      if (action != Action::kLog && ended.contains(breach.session)) continue;
-      if (Handle(server, breach) != Event::Outcome::kFailed && action >= Action::kCancel) {
-        ended.insert(breach.session);
+  void KeepLooking() {
+    for (;; job_.Sleep(options_.every)) {
+      try {
+        Look();
+      } catch (const Unrecorded&) {
+        throw;
+      } catch (const Error& error) {
+        job_.ThrowIfCancelled();
+        Mention({{error.what()}});
       }
     }
+  }
+
+ private:
+  /// What is left to do about one rule and query.
+  struct Case {
+    Clock::time_point due;  // max() if nothing is.
+    bool was_signalled = false;
+  };
+
+  void Look() {
+    lookout_.Run([this](Server& server, Job&) {
+      Gaps gaps;
+      const Activity activity(server, gaps);
+      const std::vector<Suspect> suspects = meter_.Read(server, activity, gaps);
+      Mention(gaps);
+
+      std::set<std::string> episodes;
+      for (const Suspect& suspect : suspects) episodes.insert(Episode(*suspect.session));
+      std::erase_if(cases_, [&](const auto& each) { return !episodes.contains(each.first.first); });
+
+      std::set<const Session*> ended;
+      for (const Breach& breach : Judge(options_.rules, suspects)) {
+        const Action action = breach.rule->action;
+        Case& open = cases_[{Episode(*breach.session), breach.rule}];
+        if (Clock::now() < open.due) continue;
+        open.due = Clock::time_point::max();
+        if (action != Action::kLog && ended.contains(breach.session)) continue;
+        if (Handle(server, breach, open) != Outcome::kFailed && action >= Action::kCancel) {
+          ended.insert(breach.session);
+        }
+      }
+    });
   }
 
   /// Logs each trouble when it starts, and not at every look.
   void Mention(const Gaps& gaps) {
     std::set<std::string> now;
     for (const Gap& gap : gaps) {
+      if (std::ranges::count(known_gaps_, gap) > 0) continue;
       if (now.insert(gap.reason).second && !troubles_.contains(gap.reason)) job_.Log(gap.reason);
     }
     if (now.empty() && !troubles_.empty()) job_.Log("every rule is in force again");
     troubles_ = std::move(now);
   }
 
- private:
-  Event::Outcome Handle(Server& server, const Breach& breach) {
+  Outcome Handle(Server& server, const Breach& breach, Case& open) {
     job_.ThrowIfCancelled();
     const Session& session = *breach.session;
-    const Rule& rule = *breach.rule;
-    Event event{.time = Now(),
-                .rule = rule.name,
-                .action = rule.action,
-                .move_to = rule.move_to,
-                .reason = breach.reason,
-                .pid = session.pid,
-                .node = session.node,
-                .role = session.role,
-                .database = session.database,
-                .application = session.application,
-                .client = session.client,
-                .query = WithoutLiterals(session.query)};
-    if (rule.action != Action::kLog && rule.action != Action::kTerminate && !session.is_active()) {
-      event.outcome = Event::Outcome::kFailed;
-      event.error = "it is idle, so only terminate has any effect";
-    } else if (rule.action != Action::kLog && options_.apply) {
-      try {
-        const std::string sql = session.IfUnchangedSql(Call(server, breach));
-        const bool done = AskNode(server, session.node, sql) == "t";
-        event.outcome = done ? Event::Outcome::kDone : Event::Outcome::kGone;
-      } catch (const Error& error) {
-        event.outcome = Event::Outcome::kFailed;
-        event.error = error.what();
-        if (!server.connection.is_in_transaction()) return Record(event);
-        // The statement never ended, so the session is lost. The next look may try again.
-        event.error += "; the server may have done it all the same";
-        handled_.erase({Episode(session), &rule});
-        Record(event);
-        throw;
-      }
+    const Action action = breach.rule->action;
+    const auto fail = [&](const std::string& why) {
+      return Record(ToEvent(breach, Outcome::kFailed, why));
+    };
+    if (action == Action::kLog) return Record(ToEvent(breach));
+    if (action != Action::kTerminate && !session.is_active()) {
+      return fail("it is idle, so only terminate has any effect");
     }
-    return Record(event);
+    if (!options_.apply) return Record(ToEvent(breach));
+    if (open.was_signalled) return fail("it was signalled, but is still running");
+
+    bool is_done = false;
+    try {
+      is_done = AskNode(server, session.node, session.IfUnchangedSql(Call(server, breach))) == "t";
+    } catch (const Error& error) {
+      open.due = Clock::now() + kTimeToRetry;
+      if (!server.connection.is_in_transaction()) return fail(error.what());
+      // The statement never ended, so the session is lost.
+      fail(fmt::format("{}; the server may have done it all the same", error.what()));
+      throw;
+    }
+    if (is_done && action == Action::kCancel && session.is_sending) {
+      return fail(
+          "it waits for its client, and heeds the signal only once that reads; "
+          "terminate would end it now");
+    }
+    if (is_done && action != Action::kMove) open = {Clock::now() + kTimeToEnd, true};
+    return Record(ToEvent(breach, is_done ? Outcome::kDone : Outcome::kGone));
   }
 
-  Event::Outcome Record(const Event& event) {
+  Outcome Record(const Event& event) {
     if (record_.is_open()) record_ << ToJson(event) + '\n' << std::flush;
     const int cause = errno;
     report_(event);
@@ -127,9 +196,11 @@ class Guard {
   const Options& options_;
   Job& job_;
   const std::function<void(const Event&)>& report_;
+  Lookout lookout_;
   Meter meter_;
   std::ofstream record_;
-  std::set<std::pair<std::string, const Rule*>> handled_;
+  std::map<std::pair<std::string, const Rule*>, Case> cases_;
+  Gaps known_gaps_;
   std::set<std::string> troubles_;
 };
 
@@ -137,27 +208,10 @@ class Guard {
 
 void Watch(const Options& options, Job& job, const std::function<void(const Event&)>& report) {
   Guard guard(options, job, report);
-  Lookout lookout(options.url, kTimeout, job);
-  const auto look = [&] { lookout.Run([&](Server& server, Job&) { guard.Look(server); }); };
   try {
-    lookout.Run([&](Server& server, Job&) {
-      RequireReadiness(server, options, job);
-      if (options.once) return;
-      job.Log(fmt::format("watching {} by {}{}", server.label,
-                          Count(std::ssize(options.rules), "rule"),
-                          options.apply ? "" : ", and only reporting"));
-    });
-    if (options.once) return look();
-    for (;; job.Sleep(options.every)) {
-      try {
-        look();
-      } catch (const Unrecorded&) {
-        throw;
-      } catch (const Error& error) {
-        job.ThrowIfCancelled();
-        guard.Mention({{error.what()}});
-      }
-    }
+    guard.Start();
+    if (options.once) return guard.LookOnce();
+    guard.KeepLooking();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kCancelled) throw;
   }

@@ -53,7 +53,7 @@ struct Event {
     kReported,  // The action is kLog, or there was no `apply`.
     kDone,
     kGone,    // The query had ended by then, and nothing was done.
-    kFailed,  // The server refused: see `error`.
+    kFailed,  // The server refused, or the query went on: see `error`.
   };
 
   Time time;
@@ -70,7 +70,7 @@ struct Event {
   std::string database;
   std::string application;
   std::string client;
-  std::string query;  // Its start, with ? for each string.
+  std::string query;  // Its start, with ? for each value.
 };
 
 /// `reported`, `done`, `gone` or `failed`
@@ -90,8 +90,9 @@ struct Options {
 };
 
 /// Watches until `job` is cancelled, and then returns. Calls `report` on this thread, once for
-/// each rule and query. Throws if at the start it cannot connect, or the rules ask for what this
-/// server or role cannot do. Later failures go to Job::Log(), and it connects again.
+/// each rule and query, and again if the action fails. Throws if at the start it cannot connect, or
+/// the rules ask for what this server or role cannot do. Later failures go to Job::Log(), and it
+/// connects again. With `once`, what it could not see goes to Job::Note().
 void Watch(const Options& options, Job& job, const std::function<void(const Event&)>& report);
 
 }  // namespace caravan::health::guard

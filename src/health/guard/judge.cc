@@ -28,8 +28,8 @@ bool AppliesTo(const Rule& rule, const Suspect& suspect) {
     return ((rule.only.*list).empty() || is_in(rule.only)) && !is_in(rule.exempt);
   };
   // Caravan's sessions replicate and back up, which takes long and keeps transactions open.
-  if (session.is_caravan() &&
-      std::ranges::count(rule.only.applications, session.application) == 0) {
+  const auto names_caravan = [](const std::string& name) { return name.starts_with("caravan"); };
+  if (session.is_caravan() && std::ranges::none_of(rule.only.applications, names_caravan)) {
     return false;
   }
   return passes(&Selector::roles, {session.role}) &&

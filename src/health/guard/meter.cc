@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/names.h"
 #include "health/observe/statement.h"
 #include "health/server.h"
 
@@ -24,11 +25,34 @@ std::map<std::string, std::vector<std::string>> ReadGroups(Server& server) {
   if (server.is_greenplum()) {
     sql += R"( UNION ALL
       SELECT rolname, rsqname FROM pg_roles JOIN pg_resqueue q ON q.oid = rolresqueue
-      WHERE current_setting('gp_resource_manager') = 'queue' AND NOT rolsuper)";
+      WHERE current_setting('gp_resource_manager') = 'queue' AND NOT rolsuper
+      UNION ALL SELECT rolname, rsgname FROM pg_roles JOIN pg_resgroup g ON g.oid = rolresgroup)";
   }
   std::map<std::string, std::vector<std::string>> groups;
   for (const pg::Row row : server.connection.Query(sql)) groups[row.Text(0)].push_back(row.Text(1));
   return groups;
+}
+
+std::vector<int64_t> LimitsOn(const std::vector<Rule>& rules, int64_t Readings::* reading) {
+  std::vector<int64_t> amounts;
+  for (const Rule& rule : rules) {
+    for (const Rule::Limit& limit : rule.limits) {
+      if (limit.condition->reading == reading) amounts.push_back(limit.amount);
+    }
+  }
+  return amounts;
+}
+
+/// Whether the name can only mean a table, whatever the session's search path.
+bool IsTable(Server& server, const Session& session, const std::string& spelling) {
+  if (spelling.ends_with('.') || std::ranges::count(spelling, '.') > 1) return false;
+  const TableName name = TableName::Parse(spelling);
+  return server.connection
+      .Query(R"(SELECT bool_and(relkind IN ('r', 'p', 'm')) AND current_database()::text = $1
+                FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+                WHERE relname = $2 AND $3 IN ('', nspname::text))",
+             {session.database, name.name, name.schema})[0]
+      .Bool(0);
 }
 
 /// A segment that is down must not stop the rules that need only the coordinator.
@@ -44,11 +68,9 @@ void Try(std::string_view what, Gaps& gaps, const std::function<void()>& read) {
 
 std::string Episode(const Session& session) { return session.node + session.IfUnchangedSql(""); }
 
-bool AnyLimits(const std::vector<Rule>& rules, int64_t Readings::* reading) {
-  return std::ranges::any_of(rules, [&](const Rule& rule) {
-    return std::ranges::any_of(
-        rule.limits, [&](const Rule::Limit& limit) { return limit.condition->reading == reading; });
-  });
+bool LimitsSpills(const std::vector<Rule>& rules) {
+  return !LimitsOn(rules, &Readings::spill_bytes).empty() ||
+         !LimitsOn(rules, &Readings::spill_files).empty();
 }
 
 std::vector<Suspect> Meter::Read(Server& server, const Activity& activity, Gaps& gaps) {
@@ -66,23 +88,17 @@ std::vector<Suspect> Meter::Read(Server& server, const Activity& activity, Gaps&
     if (!session.group.empty()) suspect.groups.push_back(session.group);
     if (session.is_active()) {
       suspect.readings.run_time = Microseconds(session.query_seconds);
-      suspect.readings.export_time = ReadExportTime(session, server.is_greenplum());
+      suspect.readings.export_time = ReadExportTime(server, session);
     } else if (session.is_idle_in_transaction()) {
       suspect.readings.idle_in_transaction = Microseconds(session.state_seconds);
     }
   }
-  if (AnyLimits(rules_, &Readings::blocking)) {
+  doubt_ = {};
+  if (!LimitsOn(rules_, &Readings::blocking).empty()) {
     Try("the locks", gaps, [&] { ReadBlocking(activity.ReadWaits(server, gaps), suspects); });
   }
-  if (AnyLimits(rules_, &Readings::spill_bytes) || AnyLimits(rules_, &Readings::spill_files)) {
-    Try("the spill files", gaps, [&] {
-      for (const Spill& spill : activity.ReadSpills(server, gaps)) {
-        if (!suspects.contains(spill.session)) continue;
-        Readings& readings = suspects[spill.session].readings;
-        readings.spill_bytes = std::max<int64_t>(readings.spill_bytes, 0) + spill.bytes;
-        readings.spill_files = std::max<int64_t>(readings.spill_files, 0) + spill.files;
-      }
-    });
+  if (LimitsSpills(rules_)) {
+    Try("the spill files", gaps, [&] { ReadSpills(activity.ReadSpills(server, gaps), suspects); });
   }
   seen_before_ = std::exchange(seen_now_, {});
   is_first_look_ = false;
@@ -96,27 +112,57 @@ std::vector<Suspect> Meter::Read(Server& server, const Activity& activity, Gaps&
 }
 
 void Meter::ReadBlocking(const std::vector<Wait>& waits, Suspects& suspects) {
+  const std::vector<int64_t> limits = LimitsOn(rules_, &Readings::blocking);
   std::set<const Session*> waiting;
   for (const Wait& wait : waits) waiting.insert(wait.waiter);
   for (const Wait& wait : waits) {
     // One that waits itself is not the cause.
-    if (!suspects.contains(wait.holder) || waiting.contains(wait.holder)) continue;
+    if (wait.is_harmless || !suspects.contains(wait.holder) || waiting.contains(wait.holder))
+      continue;
     // Nor has one blocked anyone for longer than it has been at the head of the chain.
-    const std::string pair = Episode(*wait.waiter) + wait.holder->label();
-    const double seconds = std::min(wait.seconds, Lasted(pair, is_first_look_ ? wait.seconds : 0));
+    const double at_head = Lasted(Episode(*wait.waiter) + wait.holder->label(),
+                                  is_first_look_ && wait.is_timed ? wait.seconds : 0);
+    const int64_t time = std::max<int64_t>(Microseconds(std::min(wait.seconds, at_head)), 1);
     int64_t& longest = suspects[wait.holder].readings.blocking;
-    longest = std::max(longest, Microseconds(seconds));
+    longest = std::max(longest, time);
+    for (const int64_t limit : limits) {
+      if (wait.is_timed || time > limit || Microseconds(wait.seconds) <= limit) continue;
+      doubt_ = std::max(doubt_, std::chrono::microseconds(limit));
+    }
   }
 }
 
-int64_t Meter::ReadExportTime(const Session& session, bool on_greenplum) {
-  if (!AnyLimits(rules_, &Readings::export_time)) return Readings::kNone;
-  if (AsExport(session.query, on_greenplum)) return Microseconds(session.query_seconds);
-  // Any other query may have worked for hours before its first row.
+void Meter::ReadSpills(const std::vector<Spill>& spills, Suspects& suspects) {
+  const auto spillers = std::exchange(spillers_, {});
+  for (const Spill& spill : spills) {
+    if (spill.may_be_older || !suspects.contains(spill.session)) continue;
+    if (spill.command != 0) {
+      const std::pair command(spill.session->pid, spill.command);
+      const std::string episode = Episode(*spill.session);
+      const std::string& first = spillers.contains(command) ? spillers.at(command) : episode;
+      spillers_[command] = first;
+      if (first != episode) continue;
+    }
+    Readings& readings = suspects[spill.session].readings;
+    readings.spill_bytes = std::max<int64_t>(readings.spill_bytes, 0) + spill.bytes;
+    readings.spill_files = std::max<int64_t>(readings.spill_files, 0) + spill.files;
+  }
+}
+
+int64_t Meter::ReadExportTime(Server& server, const Session& session) {
+  if (LimitsOn(rules_, &Readings::export_time).empty()) return Readings::kNone;
   const std::string episode = Episode(session);
-  if (!session.is_sending && !seen_before_.contains(episode)) return Readings::kNone;
+  const std::optional<Export> what = AsExport(session.query, server.is_greenplum());
+  if (what && (what->is_copy || IsTable(server, session, what->table))) {
+    if (!session.is_waiting) return Microseconds(Lasted(episode, session.query_seconds));
+    seen_now_[episode] = Clock::now();  // It has not begun.
+    return Readings::kNone;
+  }
+  // Any other query may have worked for hours before its first row.
+  const bool is_sending = session.is_sending && OnlyReads(session.query);
+  if (!is_sending && !seen_before_.contains(episode)) return Readings::kNone;
   const double seconds = Lasted(episode, 0);
-  return session.is_sending ? Microseconds(seconds) : Readings::kNone;
+  return is_sending ? Microseconds(seconds) : Readings::kNone;
 }
 
 double Meter::Lasted(const std::string& what, double already) {

@@ -21,7 +21,7 @@ struct Suspect {
 /// Tells one query, or one pause in a transaction, from every other.
 std::string Episode(const Session& session);
 
-bool AnyLimits(const std::vector<Rule>& rules, int64_t Readings::* reading);
+bool LimitsSpills(const std::vector<Rule>& rules);
 
 /// Takes the readings that some rules need, and no others.
 class Meter {
@@ -32,18 +32,26 @@ class Meter {
   /// is Readings::kNone, and adds to `gaps`.
   std::vector<Suspect> Read(Server& server, const Activity& activity, Gaps& gaps);
 
+  /// If the last look saw a wait for a lock that the server does not time, and that may be over a
+  /// rule's limit already: that limit. It takes as long again to be sure.
+  [[nodiscard]] std::chrono::microseconds doubt() const { return doubt_; }
+
  private:
   using Clock = std::chrono::steady_clock;
   using Suspects = std::map<const Session*, Suspect>;
 
   void ReadBlocking(const std::vector<Wait>& waits, Suspects& suspects);
-  int64_t ReadExportTime(const Session& session, bool on_greenplum);
-  /// For what the server does not time: the seconds since a look first showed it.
+  void ReadSpills(const std::vector<Spill>& spills, Suspects& suspects);
+  int64_t ReadExportTime(Server& server, const Session& session);
+  /// For what the server does not time: the seconds since a look first showed it, and `already`.
   double Lasted(const std::string& what, double already);
 
   const std::vector<Rule>& rules_;
   std::map<std::string, Clock::time_point> seen_before_;
   std::map<std::string, Clock::time_point> seen_now_;
+  /// For each of Greenplum's commands with spill files, the Episode in which they were first seen.
+  std::map<std::pair<int, int64_t>, std::string> spillers_;
+  std::chrono::microseconds doubt_{};
   bool is_first_look_ = true;
 };
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "core/names.h"
-#include "health/observe/activity.h"
+#include "health/guard/meter.h"
 
 namespace caravan::health::guard {
 namespace {
@@ -38,33 +38,40 @@ void RequireRightToSignal(Server& server) {
               fmt::format("GRANT pg_signal_backend TO {};", QuoteName(role[0].Text(1))));
 }
 
-/// A misspelt exemption protects nobody. But the role may be made later, so this is no error.
-void MentionUnknownNames(Server& server, const std::vector<Rule>& rules, const Job& job) {
-  const auto mention = [&](std::vector<std::string> Selector::* list, const char* noun,
-                           const std::string& known) {
-    std::set<std::string> names;
-    for (const Rule& rule : rules) {
-      names.insert((rule.only.*list).begin(), (rule.only.*list).end());
-      names.insert((rule.exempt.*list).begin(), (rule.exempt.*list).end());
-    }
-    for (const std::string& name : server.connection.Query(known).Texts()) names.erase(name);
-    for (const std::string& name : names) {
-      if (name.find_first_of("*?") != std::string::npos) continue;
-      job.Log(fmt::format("the rules name the {} {}, which does not exist", noun, Excerpt(name)));
+/// A misspelt exemption protects nobody, so it is an error where guard would act.
+void CheckNames(Server& server, const Options& options, const Job& job) {
+  const auto check = [&](std::vector<std::string> Selector::* list, const char* noun,
+                         const std::string& sql) {
+    const std::vector<std::string> names = server.connection.Query(sql).Texts();
+    std::set<std::string> settled(names.begin(), names.end());
+    for (Selector Rule::* selector : {&Rule::exempt, &Rule::only}) {
+      for (const Rule& rule : options.rules) {
+        for (const std::string& name : rule.*selector.*list) {
+          if (name.find_first_of("*?") != std::string::npos || !settled.insert(name).second)
+            continue;
+          const std::string fault =
+              fmt::format("the rules name the {} {}, which does not exist", noun, Excerpt(name));
+          if (options.apply && selector == &Rule::exempt) {
+            throw Error(ErrorKind::kUsage, fault,
+                        "to exempt one that is made later, end it with *");
+          }
+          job.Log(fault);
+        }
+      }
     }
   };
   const std::string roles = "SELECT rolname FROM pg_roles";
-  mention(&Selector::roles, "role", roles);
-  mention(&Selector::databases, "database", "SELECT datname FROM pg_database");
-  mention(&Selector::groups, "group",
-          roles + (server.is_greenplum() ? " UNION SELECT rsqname FROM pg_resqueue"
-                                           " UNION SELECT rsgname FROM pg_resgroup"
-                                         : ""));
+  check(&Selector::roles, "role", roles);
+  check(&Selector::databases, "database", "SELECT datname FROM pg_database");
+  check(&Selector::groups, "group",
+        roles + (server.is_greenplum() ? " UNION SELECT rsqname FROM pg_resqueue"
+                                         " UNION SELECT rsgname FROM pg_resgroup"
+                                       : ""));
 }
 
 }  // namespace
 
-void RequireReadiness(Server& server, const Options& options, const Job& job) {
+Gaps RequireReadiness(Server& server, const Options& options, const Job& job) {
   if (const Gaps gaps = WhySessionsAreHidden(server); !gaps.empty()) {
     throw Error(gaps.front().reason, gaps.front().remedy);
   }
@@ -72,7 +79,13 @@ void RequireReadiness(Server& server, const Options& options, const Job& job) {
     if (rule.action == Action::kMove) RequireGroup(server, rule, job);
     if (options.apply && rule.action != Action::kLog) RequireRightToSignal(server);
   }
-  MentionUnknownNames(server, options.rules, job);
+  CheckNames(server, options, job);
+  Gaps gaps = WhyNodesAreHidden(server);
+  if (LimitsSpills(options.rules) && !MaySeeSpills(server, gaps)) {
+    throw Error(gaps.back().reason, gaps.back().remedy);
+  }
+  for (const Gap& gap : gaps) job.Log(gap.reason);
+  return gaps;
 }
 
 }  // namespace caravan::health::guard

@@ -67,18 +67,19 @@ void ReadExemptions(const toml::node& node, Selector& exempt) {
 
 int64_t ReadAmount(const Condition& condition, const toml::node& node) {
   using Unit = Condition::Unit;
-  const int64_t number = node.value_exact<int64_t>().value_or(-1);
-  if (number >= 0 && condition.unit != Unit::kTime) return number;
   if (condition.unit == Unit::kCount) {
-    Refuse(node, fmt::format("{} needs a whole number, 0 or more", condition.key));
+    const int64_t number = node.value_exact<int64_t>().value_or(-1);
+    if (number < 0) Refuse(node, fmt::format("{} needs a whole number, 0 or more", condition.key));
+    return number;
   }
-  if (!node.is_string()) {
+  const std::string text = node.value_exact<std::string>().value_or("");
+  if (text == "0") return 0;
+  if (text.find_first_not_of("0123456789. ") == std::string::npos) {
     Refuse(
         node, fmt::format("{} needs a unit and quotes", condition.key),
         condition.unit == Unit::kTime ? R"(write it as "30s" or "2h")" : R"(write it as "10GiB")");
   }
   try {
-    const std::string& text = node.as_string()->get();
     return condition.unit == Unit::kTime ? ParseDuration(text).count() : ParseSize(text);
   } catch (const Error& error) {
     Refuse(node, error.what(), error.hint());

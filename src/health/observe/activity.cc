@@ -27,6 +27,7 @@ enum Column : std::uint8_t {
   kGroup,
   kQuery,
   kHorizonAge,
+  kIsWaiting,
   kIsSending,
   kLeader,    // Of a parallel worker.
   kGlobalId,  // What the processes of one session share across a cluster.
@@ -46,6 +47,9 @@ NodeQuery SessionsQuery(const Server& server) {
       since(100000, "backend_type <> 'client backend'", "client_port IS NULL"),
       since(90500, "pid IN (SELECT coalesce(active_pid, 0) FROM pg_replication_slots)", "false"),
       server.is_greenplum() ? "sess_id <= 0" : "false");  // Utility mode, as its tools use.
+  // Any server may be a worker, for a database other than this one.
+  const std::string is_helper = std::string(server.is_citus() ? "worker_query OR " : "") +
+                                "application_name ~ '^citus_(internal|run_command|rebalancer)'";
   const char* const global_id = server.is_greenplum() ? "sess_id" : "global_pid";
   return {
       .columns = {"pid",
@@ -64,12 +68,12 @@ NodeQuery SessionsQuery(const Server& server) {
                   server.is_greenplum() ? "nullif(rsgname, 'unknown')" : "''",
                   "query",
                   "greatest(age(backend_xid), age(backend_xmin))",
+                  since(90600, "wait_event_type IN ('Lock', 'ResourceGroup', 'ResourceQueue')",
+                        "waiting"),
                   since(100000, "wait_event = 'ClientWrite'", "false"),
                   since(130000, "leader_pid", "0"),
                   server.kind == Kind::kPostgres ? "0" : global_id,
-                  server.is_citus() ? "worker_query OR application_name ~ "
-                                      "'^citus_(internal|run_command|rebalancer)'"
-                                    : "false"},
+                  is_helper},
       .from = server.is_citus()
                   ? "pg_stat_activity LEFT JOIN get_all_active_transactions() ON process_id = pid"
                   : "pg_stat_activity",
@@ -99,6 +103,7 @@ Session ToSession(const NodeRow& row) {
                   .query = row.Text(kQuery),
                   .holds_back_vacuum = !row.Text(kHorizonAge).empty(),
                   .horizon_age = row.Int(kHorizonAge),
+                  .is_waiting = row.Bool(kIsWaiting),
                   .is_sending = row.Bool(kIsSending)};
   const std::string state = row.Text(kState);
   if (state == "active") session.state = Session::State::kActive;
@@ -155,6 +160,15 @@ Activity::Activity(Server& server, Gaps& gaps) {
 const Session* Activity::Owner(const Process& process) const {
   const auto found = owners_.find(process);
   return found == owners_.end() ? nullptr : &sessions_[found->second];
+}
+
+Gaps WhyNodesAreHidden(Server& server) {
+  if (server.kind != Kind::kPostgres || server.version() < 90600 ||
+      server.connection.Query("SELECT current_setting('citus.version', true)")[0].IsNull(0)) {
+    return {};
+  }
+  return {{"the server has Citus but this database has not, so the other nodes are not seen",
+           "Connect to a database that has the extension."}};
 }
 
 Gaps WhySessionsAreHidden(Server& server) {

@@ -39,11 +39,12 @@ struct Session {
 
   bool holds_back_vacuum = false;
   int64_t horizon_age = 0;  // In transactions.
+  bool is_waiting = false;  // For a lock, or in a resource queue or group.
   bool is_sending = false;  // It waits for its client to take rows.
 
   [[nodiscard]] bool is_active() const { return state == State::kActive; }
   [[nodiscard]] bool is_idle_in_transaction() const { return state == State::kIdleInTransaction; }
-  [[nodiscard]] bool is_caravan() const { return application == "caravan"; }
+  [[nodiscard]] bool is_caravan() const { return application.starts_with("caravan"); }
 
   /// `session 4711 on worker db7:5432`
   [[nodiscard]] std::string label() const;
@@ -59,21 +60,27 @@ struct Wait {
   std::string target;               // `sales.orders`, `a row`
   double seconds = 0;
   bool is_timed = false;  // If not, the server does not say, and `seconds` is the most it can be.
+  /// It is one by design, as a spare's for the leader's advisory lock or that of CREATE INDEX
+  /// CONCURRENTLY for older queries, and it holds up nobody else.
+  bool is_harmless = false;
 };
 
-/// One query's temporary files on one node.
+/// Some of one session's temporary files on one node.
 struct Spill {
   const Session* session = nullptr;  // Null if it was not seen.
   std::string node;
   int64_t bytes = 0;
   int64_t files = 0;
+  // A cursor's files outlast the statement that wrote them.
+  bool may_be_older = false;  // They were last written before its query, or in that same second.
+  int64_t command = 0;        // On Greenplum instead: which of its statements made them.
 };
 
 /// The sessions of every database, on every node that clients can reach. A process that works for
 /// a session, in parallel or on another node, counts as that session.
 ///
-/// Waits and spills are read afterwards. So if a session is still in the same query later on, they
-/// are that query's.
+/// Waits and spills are read afterwards. So if a session is still in the same query later on, none
+/// of them comes from its next one.
 class Activity {
  public:
   Activity(Server& server, Gaps& gaps);
@@ -98,5 +105,10 @@ class Activity {
 
 /// Why the role cannot see other roles' sessions; nothing if it can.
 Gaps WhySessionsAreHidden(Server& server);
+/// Says so if the server is part of a Citus cluster that this database knows nothing of.
+Gaps WhyNodesAreHidden(Server& server);
+
+/// Whether the role can see any temporary files. `gaps` says which it cannot.
+bool MaySeeSpills(Server& server, Gaps& gaps);
 
 }  // namespace caravan::health

@@ -8,28 +8,27 @@ namespace caravan::health {
 namespace {
 
 constexpr const char* kWorkfiles = R"(
-  SELECT sess_id, CASE WHEN segid < 0 THEN '' ELSE 'segment ' || segid END, sum(size), sum(numfiles)
-  FROM gp_toolkit.gp_workfile_entries GROUP BY sess_id, segid)";
+  SELECT sess_id, CASE WHEN segid < 0 THEN '' ELSE 'segment ' || segid END,
+         sum(size), sum(numfiles), command_cnt
+  FROM gp_toolkit.gp_workfile_entries GROUP BY sess_id, segid, command_cnt
+  HAVING sum(numfiles) > 0)";
 
-/// A parallel join keeps its files in a folder, which pg_ls_tmpdir() does not look into.
+/// A parallel join keeps its files in a folder, which pg_ls_tmpdir() does not look into. Without
+/// the arrays, the planner expects billions of rows, and a worker spends most of a second on JIT.
 constexpr const char* kAllFiles = R"((
-  SELECT name, file.size
-  FROM (SELECT 'base/pgsql_tmp' AS folder
-        UNION ALL
-        SELECT 'pg_tblspc/' || space || '/' || version || '/pgsql_tmp'
-        FROM pg_ls_dir('pg_tblspc', true, false) space,
-             pg_ls_dir('pg_tblspc/' || space, true, false) version
-        WHERE version ^@ 'PG_') folders,
-       pg_ls_dir(folder, true, false) name,
-       LATERAL (SELECT folder || '/' || name AS path WHERE name !~ 'fileset$'
-                UNION ALL
-                SELECT folder || '/' || name || '/' || inside
-                FROM pg_ls_dir(CASE WHEN name ~ 'fileset$' THEN folder || '/' || name END,
-                               true, false) inside) paths,
-       pg_stat_file(path, true) file) files)";
+  SELECT name, size, modification
+  FROM pg_catalog.unnest('base/pgsql_tmp'::text || ARRAY(
+         SELECT 'pg_tblspc/' || space || '/' || version || '/pgsql_tmp'
+         FROM pg_catalog.unnest(ARRAY(SELECT pg_ls_dir('pg_tblspc', true, false))) space,
+              pg_ls_dir('pg_tblspc/' || space, true, false) version
+         WHERE version ^@ 'PG_')) folder,
+       pg_catalog.unnest(ARRAY(SELECT pg_ls_dir(folder, true, false))) name,
+       pg_catalog.unnest(CASE WHEN name !~ 'fileset$' THEN ARRAY[''] ELSE
+         ARRAY(SELECT '/' || pg_ls_dir(folder || '/' || name, true, false)) END) inside,
+       pg_stat_file(folder || '/' || name || inside, true)) files)";
 
 constexpr const char* kPlainFiles = R"((
-  SELECT name, size FROM pg_tablespace, pg_ls_tmpdir(oid)
+  SELECT name, size, modification FROM pg_tablespace, pg_ls_tmpdir(oid)
   WHERE spcname <> 'pg_global' AND name !~ 'fileset$') files)";
 
 /// The best listing that the role may have; null if there is none.
@@ -58,31 +57,31 @@ const char* ChooseListing(Server& server, Gaps& gaps) {
 
 }  // namespace
 
+bool MaySeeSpills(Server& server, Gaps& gaps) {
+  return server.is_greenplum() || ChooseListing(server, gaps) != nullptr;
+}
+
 std::vector<Spill> Activity::ReadSpills(Server& server, Gaps& gaps) const {
-  std::map<std::pair<const Session*, std::string>, Spill> sums;
-  const auto add = [&](const Session* session, const std::string& node, int64_t bytes,
-                       int64_t files) {
-    Spill& spill = sums.try_emplace({session, node}, Spill{session, node}).first->second;
-    spill.bytes += bytes;
-    spill.files += files;
-  };
+  std::vector<Spill> spills;
   if (server.is_greenplum()) {
     for (const pg::Row row : server.connection.Query(kWorkfiles)) {
-      add(Owner({"", row.Int(0)}), row.Text(1), row.Int(2), row.Int(3));
+      spills.push_back(
+          {Owner({"", row.Int(0)}), row.Text(1), row.Int(2), row.Int(3), false, row.Int(4)});
     }
   } else if (const char* const listing = ChooseListing(server, gaps)) {
-    // A file is called pgsql_tmpPID.NUMBER.
-    const std::string by_process = fmt::format(R"((
-        SELECT substring(name, '[0-9]+') AS pid, sum(size) AS bytes, count(size) AS files
-        FROM {} GROUP BY 1) processes)",
-                                               listing);
-    for (const NodeRow& row : AskNodes(server, {{"pid", "bytes", "files"}, by_process}, gaps)) {
-      add(Owner({row.node, row.Int(0)}), row.node, row.Int(1), row.Int(2));
+    // A file is called pgsql_tmpPID.NUMBER, and its time is in whole seconds.
+    const std::string sums = fmt::format(R"((
+        SELECT substring(name, '[0-9]+') AS pid, extract(epoch FROM modification)::bigint AS written,
+               sum(size) AS bytes, count(*) AS files
+        FROM {} WHERE size IS NOT NULL GROUP BY 1, 2) sums)",
+                                         listing);
+    for (const NodeRow& row :
+         AskNodes(server, {{"pid", "bytes", "files", "written"}, sums}, gaps)) {
+      const Session* const session = Owner({row.node, row.Int(0)});
+      const Time written(std::chrono::seconds(row.Int(3)));
+      spills.push_back({session, row.node, row.Int(1), row.Int(2),
+                        session != nullptr && written < session->query_start});
     }
-  }
-  std::vector<Spill> spills;
-  for (const auto& [key, spill] : sums) {
-    if (spill.files > 0) spills.push_back(spill);
   }
   return spills;
 }

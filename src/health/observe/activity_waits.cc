@@ -28,6 +28,7 @@ struct Claim {
   bool is_granted = false;
   std::string target;
   std::string microseconds;  // Of the wait, if the server says.
+  bool is_by_design = false;
 
   [[nodiscard]] bool Excludes(const Claim& other) const {
     return session != other.session && kModes[mode].second[other.mode] == 'X';
@@ -46,7 +47,9 @@ NodeQuery ClaimsQuery(const Server& server) {
                       server.version() < 140000
                           ? "''"
                           : "(extract(epoch FROM clock_timestamp() - coalesce(waitstart, "
-                            "clock_timestamp())) * '1000000')::bigint"},
+                            "clock_timestamp())) * '1000000')::bigint",
+                      // Citus's own advisory locks, on shards, have higher numbers.
+                      "locktype = 'virtualxid' OR (locktype = 'advisory' AND objsubid <= '2')"},
           .from = fmt::format(R"((
               SELECT *, bool_and(granted) OVER (PARTITION BY tag) AS is_calm
               FROM (SELECT *, pg_catalog.concat(ROW({} locktype, database, relation, page, tuple,
@@ -74,8 +77,12 @@ std::vector<const Claim*> InTheWay(const Claim& waiter, const std::vector<Claim>
 }
 
 Wait ToWait(const Claim& waiter, const Session* holder) {
-  Wait wait{waiter.session, holder, waiter.target, waiter.session->query_seconds,
-            !waiter.microseconds.empty()};
+  Wait wait{waiter.session,
+            holder,
+            waiter.target,
+            waiter.session->query_seconds,
+            !waiter.microseconds.empty(),
+            waiter.is_by_design};
   if (wait.is_timed) wait.seconds = std::stod(waiter.microseconds) / 1e6;
   if (holder != nullptr && holder->transaction_seconds > 0) {
     wait.seconds = std::min(wait.seconds, holder->transaction_seconds);
@@ -94,7 +101,7 @@ std::vector<Wait> Activity::ReadWaits(Server& server, Gaps& gaps) const {
     if (known == kModes.end()) continue;
     locks[{row.node, row.Text(0)}].push_back(
         {Owner({row.node, row.Int(1)}), static_cast<size_t>(known - kModes.begin()), row.Bool(3),
-         row.Text(4) + On(row.node), row.Text(5)});
+         row.Text(4) + On(row.node), row.Text(5), row.Bool(6)});
   }
 
   std::vector<Wait> waits;
@@ -108,6 +115,11 @@ std::vector<Wait> Activity::ReadWaits(Server& server, Gaps& gaps) const {
       }
     }
   }
+  std::set<const Session*> harmful;
+  for (const Wait& wait : waits) {
+    if (!wait.is_harmless) harmful.insert(wait.holder);
+  }
+  for (Wait& wait : waits) wait.is_harmless &= !harmful.contains(wait.waiter);
   return waits;
 }
 

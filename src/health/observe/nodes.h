@@ -19,6 +19,7 @@ struct Server;
 struct Gap {
   std::string reason;
   std::string remedy;
+  bool spares_catalog = false;  // It is about users' tables alone.
 
   bool operator==(const Gap&) const = default;
 };

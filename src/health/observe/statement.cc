@@ -13,6 +13,12 @@ namespace {
 using query::Token;
 using Tokens = std::span<const Token>;
 
+bool IsValue(const Token& token) {
+  using Kind = Token::Kind;
+  return token.kind == Kind::kString || token.kind == Kind::kNumber ||
+         token.kind == Kind::kUnclosed;
+}
+
 bool Take(Tokens& rest, std::string_view word) {
   if (rest.empty() || !rest.front().Is(word)) return false;
   rest = rest.subspan(1);
@@ -32,7 +38,7 @@ std::string TakeNames(Tokens& rest, const char* separator) {
 }
 
 std::optional<Export> AsCopy(Tokens rest, bool may_run_on_segments) {
-  Export copy;
+  Export copy{.is_copy = true};
   if (Take(rest, "(")) {
     int depth = 1;
     const auto close = std::ranges::find_if(rest, [&](const Token& token) {
@@ -66,14 +72,27 @@ std::string WithoutLiterals(std::string_view sql) {
   const char* last_end = nullptr;
   for (const Token& token : query::Tokenize(sql)) {
     if (!text.empty() && token.text.data() != last_end) text += ' ';
-    const bool is_hidden =
-        token.kind == Token::Kind::kString || token.kind == Token::Kind::kUnclosed;
-    const std::string_view shown = is_hidden ? "?" : token.text;
+    const std::string_view shown = IsValue(token) ? "?" : token.text;
     if (text.size() + shown.size() > kLongest) return text + "...";
     text += shown;
     last_end = token.text.data() + token.text.size();
   }
   return text;
+}
+
+bool HasValues(std::string_view sql) {
+  return std::ranges::any_of(query::Tokenize(sql), [](const Token& token) {
+    return IsValue(token) || token.kind == Token::Kind::kParameter;
+  });
+}
+
+bool OnlyReads(std::string_view sql) {
+  const std::vector<Token> tokens = query::Tokenize(sql);
+  return !tokens.empty() &&
+         tokens.front().IsAnyOf({"select", "table", "values", "with", "(", "fetch"}) &&
+         std::ranges::none_of(tokens, [](const Token& token) {
+           return token.IsAnyOf({"insert", "update", "delete", "merge"});
+         });
 }
 
 std::optional<Export> AsExport(std::string_view sql, bool may_run_on_segments) {

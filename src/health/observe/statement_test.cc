@@ -42,6 +42,7 @@ TEST(WithoutLiterals, LeavesNoStringOrComment) {
       {R"(SELECT E'a\'b', 'c\', "it's" -- d)", R"(SELECT ?, ?, "it's")"},
       {"DO $x$ a $$ b $x$; SELECT $1, a$b$, $$c$$", "DO ?; SELECT $1, a$b$, ?"},
       {"SELECT /* a */ 'cut of", "SELECT ?"},
+      {"SELECT c1 + 4111111111111111", "SELECT c1 + ?"},
       {"SELECT $$cut of", "SELECT ?"},
       {"SELECT /* cut of", "SELECT ?"},
   };
