@@ -179,4 +179,4 @@ def test_a_file_from_windows_gives_the_same_advice(caravan, tmp_path, data):
     clean, windows = (caravan.json("advise", data, f, code=3) for f in ("clean.sql", "windows.sql"))
     assert clean == windows
     assert "wide.sql is not UTF-8" in caravan("advise", data, "wide.sql", code=1).stderr
-    assert "\n    LEFT JOIN (\n" in caravan("advise", data, "clean.sql", code=3).stdout
+    assert f"\n{clean['rewrite']};\n" in caravan("advise", data, "clean.sql", code=3).stdout

@@ -133,6 +133,7 @@ def test_groups_statements_by_shape_and_by_user(digest, day, ending):
     assert shape(report, "insert into people values (...), ...")["sqlstate"] == "23505"
     sort = shape(report, "select i from generate_series(?, ?) i order by i desc offset ?")
     assert (sort["calls"], rules(sort)) == (1, ["spill", "offset"])
+    assert report["failing"][0]["query"] == "select ? from pg_sleep(?)"
     assert all(each["advice"] for each in report["shapes"])
 
     users = {user["user"]: user for user in report["users"]}

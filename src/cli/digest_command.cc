@@ -85,7 +85,8 @@ Json ToJson(const digest::Report& report, double seconds) {
           {"damaged", report.damaged},
           {"total", With(report.total, Json::object())},
           {"shapes", ToJson(report.shapes)},
-          {"users", users},
+          {"failing", ToJson(report.failing)},
+{"users", users},
           {"catalog_clients", clients},
           {"seconds", seconds}};
 }

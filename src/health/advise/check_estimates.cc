@@ -60,6 +60,7 @@ std::string Fix(const Inquiry& inquiry, const Step& step) {
     return "Citus has no statistics for an intermediate result. If the plan suffers, store the "
            "subquery in a table and ANALYZE it.";
   }
+  if (step.Is("Function Scan")) return "Declare how many rows it gives: ALTER FUNCTION … ROWS n.";
   return "ANALYZE its tables. If that does not help, store this part in a temporary table and "
          "ANALYZE that, so that the rest is planned on facts.";
 }

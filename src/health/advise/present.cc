@@ -75,7 +75,7 @@ Section Rewriting(const Report& report) {
   if (!report.comparison) {
     section.blocks.emplace_back(Paragraph{"--check runs both, and compares their rows and times."});
   }
-  section.blocks.emplace_back(document::Code{report.rewrite->sql + ';'});
+  section.blocks.emplace_back(document::Code{.text = report.rewrite->sql + ';', .is_flush = true});
   return section;
 }
 

@@ -87,6 +87,7 @@ struct Report {
 
   // The heaviest first.
   std::vector<Shape> shapes;
+  std::vector<Shape> failing;  // By their errors, since a log has no time for a call that fails.
   std::vector<User> users;
   std::vector<CatalogClient> catalog_clients;
 };

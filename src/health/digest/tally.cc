@@ -51,8 +51,8 @@ double Cost::mean_seconds() const {
 }
 
 double Cost::weight() const {
-  // The server logs no duration for what it cancels, though that was slow by definition.
-  return seconds + 1e-5 * static_cast<double>(calls) + static_cast<double>(cancelled) +
+  
+  return seconds + 1e-5 * static_cast<double>(calls) +
          1e-9 * static_cast<double>(temp_bytes);
 }
 
@@ -119,8 +119,23 @@ Shape Tally::Describe(const ShapeEntry& entry, const Cost& cost) {
               .cost = cost,
               .partial = entry.credit > 0,
               .last_error = cost.errors > 0 ? entry.details.last_error : ""};
+  // Parsing and binding are logged apart from the call that they belong to.
+  shape.cost.max_seconds = std::max(cost.max_seconds, cost.mean_seconds());
   shape.advice = Advise(shape);
   return shape;
+}
+
+std::vector<Shape> Tally::Failing() const {
+  std::vector<const ShapeEntry*> entries = shapes_.Ranked();
+  std::erase_if(entries, [](const ShapeEntry* entry) { return entry->cost.errors == 0; });
+  std::ranges::stable_sort(entries, std::greater(), [](const ShapeEntry* entry) {
+    return std::pair(entry->cost.cancelled, entry->cost.errors);
+  });
+  entries.resize(std::min(entries.size(), options_.top));
+  std::vector<Shape> shapes;
+  shapes.reserve(entries.size());
+  for (const ShapeEntry* entry : entries) shapes.push_back(Describe(*entry, entry->cost));
+  return shapes;
 }
 
 void Tally::Finish(std::optional<double> period, Report& report) {
@@ -133,6 +148,7 @@ void Tally::Finish(std::optional<double> period, Report& report) {
     report.shapes.push_back(Describe(*entry, entry->cost));
     report.shapes.back().slowest = entry->details.slowest;
   }
+  report.failing = Failing();
   std::map<uint64_t, size_t> user_places;
   for (const auto* entry : users_.Ranked()) {
     if (report.users.size() == options_.top) break;

@@ -53,6 +53,7 @@ class Tally {
   using ShapeEntry = Leaders<ShapeDetails>::Entry;
 
   void Charge(ShapeEntry* shape, const Client& client, const Cost& cost);
+  [[nodiscard]] std::vector<Shape> Failing() const;
   static Shape Describe(const ShapeEntry& entry, const Cost& cost);
 
   const Options& options_;

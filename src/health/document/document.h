@@ -33,6 +33,7 @@ struct Paragraph {
 struct Code {
   std::string text;
   std::string language = "sql";
+  bool is_flush = false;  // Never indented, since that would change a string of several lines.
 };
 
 struct Table {

@@ -33,7 +33,7 @@ figure { margin: 1rem 0; }
 figcaption { font-size: 14px; font-weight: 600; margin-bottom: .3rem; }
 figure td { padding: 1px .7rem 1px 0; vertical-align: middle; font-size: 13px; }
 figure .label { overflow-wrap: anywhere; min-width: 4rem; }
-figure .bar { width: 60%; }
+figure .bar { width: 50%; }
 figure .group td { padding-top: .5rem; }
 .series { white-space: nowrap; }
 svg { display: block; }
