@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from urllib.parse import parse_qsl, quote, urlsplit
 
 import pytest
-from harness.service import TOKEN, configuration, mirror, serving
 from openapi_core import OpenAPI
 from openapi_core.templating.paths.finders import APICallPathFinder
 from openapi_core.testing import MockRequest, MockResponse
 from replicate_fixtures import logical  # noqa: F401
 
 from harness.postgres import wait_until
+from harness.service import TOKEN, configuration, mirror, serving
 
 READ_ONLY = "the-dashboards-token"
 READER = '[[token]]\nname = "dashboard"\nrole = "read-only"\nenv = "DASHBOARD_TOKEN"\n'

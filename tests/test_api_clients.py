@@ -2,13 +2,14 @@
 
 # ruff: noqa: F401, F811
 
+import re
 import signal
 
 import pytest
-from api_fixtures import AWKWARD, READ_ONLY, site
-from harness.service import TOKEN
+from api_fixtures import AWKWARD, READ_ONLY, site, table_path
 
 from harness.postgres import wait_until
+from harness.service import TOKEN
 
 CLOSED = "http://127.0.0.1:9"
 
@@ -61,6 +62,18 @@ def test_exit_codes_tell_failure_from_delay_and_misuse(site, caravan):
     site.api.pause("etl")
     late = caravan.json("submit", "etl", "dds.orders", "--wait", "--timeout", "100ms", code=3)
     assert late["state"] == "queued"
+
+
+def test_says_what_it_is_waiting_for(site, caravan):
+    first = site.add_order(1)["version"]
+    site.add_order(2)
+    path = table_path("dds.orders")
+    order = site.api.post(f"{path}/restore", {"target": "standby", "version": first}, 202)
+    site.job_reaches(order["id"], "done")
+    client = caravan.start("submit", "etl", "dds.orders", "--wait", "--timeout", "1m")
+    assert re.search("standby: .*pinned", client.stderr.readline())
+    site.api.post(f"{path}/resume", {"target": "standby"}, 202)
+    assert client.wait(timeout=120) == 0
 
 
 def test_outwaits_a_restart_before_and_after_it_is_accepted(site, caravan):
@@ -123,7 +136,9 @@ def test_finds_the_service_and_a_token_in_the_file(site, caravan, monkeypatch):
 
 def test_says_why_it_cannot_call(caravan):
     assert "is running" in caravan("jobs", "--url", CLOSED, code=1).stderr
-    caravan("submit", "etl", "dds.orders", "--url", CLOSED, "--timeout", "10ms", code=1)
+    lost = caravan("submit", "etl", "dds.orders", "--url", CLOSED, "--timeout", "10ms", code=1)
+    assert re.search('to send it again, give --id "[0-9a-f]{16}"', lost.stderr)
+    assert "--id: it is empty" in caravan("submit", "etl", "dds.t", "--id", "", code=2).stderr
     assert "secret" not in caravan("jobs", "--url", "http://me:secret@127.0.0.1:9", code=2).stderr
     assert "the token is wrong" in caravan("jobs", env={"CARAVAN_TOKEN": "x"}, code=1).stderr
     assert "line break" in caravan("jobs", env={"CARAVAN_TOKEN": "a\nb"}, code=2).stderr

@@ -6,10 +6,10 @@ import ssl
 
 import pytest
 from api_fixtures import READ_ONLY, open_site, send
-from harness.service import TOKEN, configuration, serving
 
 from harness.certificates import self_signed
 from harness.postgres import wait_until
+from harness.service import TOKEN, configuration, serving
 
 EVENT = {"id": "one", "source": "etl", "table": "dds.orders"}
 DIFF = {"table": "dds.changes", "column": "run", "value": "2"}
@@ -96,6 +96,13 @@ def test_checks_host_and_origin(site, host, origin, status):
         reply = send(site.url, "GET", path, headers=headers)
         assert reply.status == status
         assert "Access-Control-Allow-Origin" not in reply.headers
+
+
+def test_a_page_cannot_act_without_a_preflight(site):
+    origin = {"Origin": "http://caravan.example.com:8888"}
+    for kind in [{}, {"Content-Type": "text/plain; application/json"}]:
+        assert send(site.url, "POST", "/api/v1/jobs/1/retry", headers=origin | kind).status == 403
+    assert send(site.url, "OPTIONS", "/api/v1/jobs/1/retry", None, None, origin).status == 403
 
 
 def test_health_needs_neither_token_nor_host(site):

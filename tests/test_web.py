@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 import pytest
 from api_fixtures import AWKWARD, READ_ONLY, logical, send, site, table_path, watched_site
-from harness.service import TOKEN, add_history
 from playwright.sync_api import expect
 
 from harness.browser import CHROMIUM, chromium, sign_in
+from harness.service import TOKEN, add_history
 
 VIEWS = ["overview", "jobs", "queues", "events", "tables", "streams", "health"]
 expect.set_options(timeout=60_000)
@@ -181,6 +181,26 @@ def test_restores_a_version_by_keyboard_alone(page, site):
     button(page, "Resume on standby").press("Enter")
     button(page.get_by_role("dialog"), "Resume").press("Enter")
     expect(row(page, "standby")).to_contain_text("Following")
+    assert site.delivered() == [1, 2]
+
+
+def test_warns_of_what_a_restore_would_destroy(page, site):
+    site.add_order(1)
+    site.standby.run("DROP TABLE dds.orders; CREATE TABLE dds.orders AS SELECT 7 AS id, 7 AS run")
+    site.etl.run("INSERT INTO dds.orders VALUES (2, 2)")
+    version = site.service.wait(site.service.submit("dds.orders"), "failed")["version"]
+    site.api.pause("standby")
+    sign_in(page, f"{site.url}/#/{table_path('dds.orders')}", TOKEN)
+    button(page, f"Restore version {version}").click()
+    page.get_by_label("Target").select_option(label="standby (held)")
+    expect(page.get_by_role("dialog")).to_contain_text(
+        "Rows written on the target are in no backup"
+    )
+    expect(page.get_by_role("dialog")).to_contain_text("standby is paused")
+    button(page, "Overwrite the table").click()
+    page.get_by_role("link", name=re.compile(r"^job \d+$")).click()
+    site.api.pause("standby", False)
+    expect(page.get_by_role("main")).to_contain_text("Done")
     assert site.delivered() == [1, 2]
 
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "cli/client_reports.h"
 #include "cli/diff_options.h"
@@ -141,14 +142,26 @@ void Submit(const SubmitArguments& given, Console& console) {
   const auto start = Clock::now();
   const auto deadline = given.timeout ? start + *given.timeout : Clock::time_point::max();
   const Json sent = given.AsEvent();
-  Json event = Insist([&] { return client.Post("/events", sent); },
-                      given.timeout ? deadline : start + kPatience, job);
-
   const std::string id = sent["id"];
+  const auto post = [&] {
+    try {
+      return client.Post("/events", sent);
+    } catch (const service::api::Unavailable&) {
+      console.SetAftermath("it may have arrived even so; to send it again, give --id " +
+                           Excerpt(id));
+      throw;
+    }
+  };
+  Json event = Insist(post, given.timeout ? deadline : start + kPatience, job);
+
+  std::set<std::string> told;
   const auto is_open = [&] { return event["state"] == "queued" || event["state"] == "running"; };
   console.SetAftermath(fmt::format("the service has accepted it as event {}", Excerpt(id)));
   for (auto pause = 20ms; given.wait && is_open() && Clock::now() < deadline;
        pause = std::min(pause * 3 / 2, kLongestPause)) {
+    for (const std::string& obstacle : ListObstacles(event)) {
+      if (told.insert(obstacle).second) job.Log(obstacle);
+    }
     job.Sleep(pause);
     event = Insist([&] { return client.Get("/events/" + PercentEncode(id)); }, deadline, job);
   }
@@ -165,7 +178,8 @@ void AddSubmit(CLI::App& app, Console& console) {
   command.add_option("TABLE,--table", given->table, "The table, with its schema")->required();
   command.option_defaults()->group("The event");
   command.add_option("--id", given->id, "The same id twice is one event; by default a random one")
-      ->type_name("ID");
+      ->type_name("ID")
+      ->check([](const std::string& id) { return id.empty() ? "it is empty" : ""; });
   AddList(command, "--partition", given->partitions, "TABLE", "Just these partitions have changed");
   command.add_option("--queue", given->queue, "A [[queue]]; by default their patterns decide")
       ->type_name("NAME");

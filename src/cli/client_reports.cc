@@ -28,6 +28,17 @@ std::string StateOf(const Json& job) {
 
 }  // namespace
 
+std::vector<std::string> ListObstacles(const Json& event) {
+  std::vector<std::string> obstacles;
+  const auto add = [&](const Json& step) {
+    const std::string error = Text(step, "error");
+    if (!error.empty()) obstacles.push_back(fmt::format("{}: {}", Text(step, "name"), error));
+  };
+  add(event.at("backup"));
+  for (const Json& step : event.at("targets")) add(step);
+  return obstacles;
+}
+
 void PrintEvent(const Json& event, Console& console) {
   document::Table steps{.columns = {{"work"}, {"place"}, {"state"}, {"job", Style::kNumber}, {""}}};
   std::string to_retry;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Both take documents of the service's API, which are also what --json prints.
+// These take documents of the service's API, which are also what --json prints.
 
 #include <string>
 #include <vector>
@@ -8,6 +8,9 @@
 #include "cli/console.h"
 
 namespace caravan::cli {
+
+/// What keeps an event waiting: `standby: dds.orders is pinned`.
+std::vector<std::string> ListObstacles(const Json& event);
 
 /// One that has failed fails the command.
 void PrintEvent(const Json& event, Console& console);

@@ -59,9 +59,15 @@ void CheckSite(const Request& request, const Endpoint& endpoint) {
                         fmt::format("{} is not among `hosts` under [serve]", Excerpt(host)));
   }
   const std::string origin = ToLower(request.header("origin"));
-  if (!origin.empty() && !IsOwnOrigin(origin, authority, endpoint)) {
+  if (origin.empty()) return;
+  if (!IsOwnOrigin(origin, authority, endpoint)) {
     throw http::Refusal(Status::kForbidden,
                         fmt::format("pages from {} may not call this service", Excerpt(origin)));
+  }
+  // Another port of a configured name is another site, and a browser lets it send JSON only with
+  // our consent, which is never given.
+  if (request.method != "GET" && !request.header("content-type").starts_with("application/json")) {
+    throw http::Refusal(Status::kForbidden, "a page must send Content-Type: application/json");
   }
 }
 

@@ -16,7 +16,8 @@ struct Caller {
 
 /// Keeps other sites' pages from using a visitor's browser to reach the service. Host must be an IP
 /// address, localhost or a configured name, none of which a stranger's DNS can claim. Origin, if
-/// there is one, must be the same as Host or have a configured name.
+/// there is one, must be the same as Host or have a configured name, and the action be sent as
+/// JSON.
 void CheckSite(const Request& request, const Endpoint& endpoint);
 
 /// The time that it takes does not depend on how much of a token is right.

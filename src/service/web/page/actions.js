@@ -6,7 +6,7 @@ import { capitalised } from "./format.js";
 
 /** @import { Child } from "./dom.js" */
 
-const TOAST_MS = 6000;
+const TOAST_MS = 10_000;
 let toastTimer = 0;
 
 /** Has the current view drawn again. */
@@ -21,7 +21,7 @@ export function explain(error) {
 }
 
 /**
- * @param {string} message
+ * @param {Child} message
  * @param {string} [tone]
  */
 function toast(message, tone) {
@@ -30,7 +30,7 @@ function toast(message, tone) {
   toastTimer = setTimeout(() => byId("toast").replaceChildren(), TOAST_MS);
 }
 
-/** @param {() => Promise<string>} action Says what it has done. */
+/** @param {() => Promise<Child>} action Says what it has done. */
 export async function act(action) {
   try {
     toast(await action());
@@ -47,9 +47,10 @@ export async function act(action) {
  * @param {Child[]} form.body
  * @param {string} form.confirm
  * @param {boolean} [form.destroys]
- * @param {(values: FormData) => Promise<string>} form.action Says what it has done.
+ * @param {(values: FormData) => Promise<Child>} form.action Says what it has done.
  */
 export function ask({ title, body, confirm, destroys, action }) {
+  if (document.querySelector("dialog[open]")) return;
   const problem = h("p", { class: "problem", role: "alert" });
   const submit = h("button", { type: "submit", class: destroys ? "danger" : "primary" }, confirm);
   const back = h("button", { type: "button", onclick: () => dialog.close() }, "Go back");

@@ -23,6 +23,8 @@ export class Failure extends Error {
 
 /** @type {Token | null} */
 let caller = null;
+/** @type {Promise<Token> | null} */
+let identifying = null;
 
 /**
  * @param {string} method
@@ -51,8 +53,10 @@ async function call(method, path, body) {
  * @param {(string | number)[]} path
  * @param {Query} [query]
  */
-export function get(path, query) {
-  return call("GET", address(path, query));
+export async function get(path, query) {
+  // A view needs to know what the caller may do, but need not wait for that to ask for its data.
+  const [answer] = await Promise.all([call("GET", address(path, query)), identify()]);
+  return answer;
 }
 
 /**
@@ -66,7 +70,11 @@ export function send(method, path, body) {
 
 /** Asks the service who we are, unless that is known. */
 export async function identify() {
-  caller ??= await get(["token"]);
+  if (caller) return;
+  identifying ??= call("GET", "token").finally(() => {
+    identifying = null;
+  });
+  caller = await identifying;
 }
 
 export function currentCaller() {

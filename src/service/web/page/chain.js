@@ -1,7 +1,6 @@
-// One table: its timeline, where each target stands, and restoring a version.
+// One table: its timeline, where each target stands, and its versions.
 
-import { ask } from "./actions.js";
-import { get, send } from "./api.js";
+import { get } from "./api.js";
 import { h } from "./dom.js";
 import { bytes, capitalised, count, duration, moment } from "./format.js";
 import {
@@ -16,75 +15,11 @@ import {
   status,
   table,
 } from "./parts.js";
+import { restore, resume } from "./restore.js";
 import { timeline } from "./timeline.js";
 
 /** @import { Route } from "./route.js" */
-/** @import { Chain, Job, Link, TableTarget } from "./types.js" */
-
-/**
- * @param {Chain} chain
- * @param {Link} link
- */
-function restore(chain, { version, time }) {
-  // No target is chosen beforehand, so that a stray Enter overwrites nothing.
-  const choices = chain.targets.map(({ name }) => h("option", { value: name }, name));
-  const select = h(
-    "select",
-    { name: "target", required: true },
-    h("option", { value: "" }, "Choose…"),
-    choices,
-  );
-  ask({
-    title: `Restore version ${version}?`,
-    body: [
-      h(
-        "p",
-        {},
-        "On the target, all rows of ",
-        h("strong", {}, chain.table),
-        ` are replaced with those of ${moment(time)}.`,
-      ),
-      version !== chain.version &&
-        h("p", {}, "The table is then pinned there, and gets no changes until you resume it."),
-      h("label", {}, "Target", select),
-    ],
-    confirm: "Overwrite the table",
-    destroys: true,
-    action: async (values) => {
-      const order = { target: values.get("target"), version };
-      /** @type {Job} */
-      const job = await send("POST", ["tables", chain.store, chain.table, "restore"], order);
-      return `Queued the restore as job ${job.id}`;
-    },
-  });
-}
-
-/**
- * @param {Chain} chain
- * @param {TableTarget} target
- */
-function resume(chain, { name }) {
-  ask({
-    title: `Resume on ${name}?`,
-    body: [
-      h(
-        "p",
-        {},
-        h("strong", {}, chain.table),
-        " is brought to the latest version, and follows again. Its rows there are overwritten.",
-      ),
-    ],
-    confirm: "Resume",
-    destroys: true,
-    action: async () => {
-      /** @type {Job} */
-      const job = await send("POST", ["tables", chain.store, chain.table, "resume"], {
-        target: name,
-      });
-      return `Queued as job ${job.id}`;
-    },
-  });
-}
+/** @import { Chain } from "./types.js" */
 
 /** @param {Chain} chain */
 function targets(chain) {

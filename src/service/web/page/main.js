@@ -118,11 +118,11 @@ function drawTrouble(error) {
 
 /** @param {Route} route */
 async function load(route) {
-  await identify();
   const [name = "overview", ...rest] = route.path;
   const view = VIEWS.get(name + "/*".repeat(rest.length));
-  if (!view) throw new Failure(404, "there is no such page");
-  return view(route);
+  if (view) return view(route);
+  await identify();
+  throw new Failure(404, "there is no such page");
 }
 
 /** One load at a time: quick typing then costs the service one search, and not one a letter. */
