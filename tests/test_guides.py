@@ -66,3 +66,15 @@ def test_archive(follow, broker, tmp_path):
     producer.flush()
     assert "CREATE TABLE" in follow("archive.md", BROKER=broker.address)
     assert len((tmp_path / "found.csv").read_text().splitlines()) == 2
+
+
+def test_spark(follow, own_server):
+    follow("spark.md", SPARK_LOCAL_IP=HOST, JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1")
+    assert own_server.database("shop").rows("SELECT accounts FROM totals") == [(5000,)] * 10
+
+
+def test_looking_after_a_cluster(follow, tmp_path):
+    output = follow("cluster.md")
+    assert "GROUP BY" in output
+    assert "Would move 1 shard group" in output
+    assert "<svg" in (tmp_path / "doctor.html").read_text()
