@@ -70,6 +70,6 @@ def check(files: list[Path]) -> bool:
 
     sources = {path for path in files if path.suffix != ".h"}
     if sources != wanted:
-        sources |= commands.keys()
+        sources |= {path for path in commands if not path.is_relative_to(BUILD)}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return all(list(pool.map(check_source, sorted(sources))))

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/units.h"
 #include "follow/pauses.h"
 #include "follow/report.h"
 #include "store/targets.h"
@@ -140,8 +141,8 @@ class Follower {
         report.tables.push_back({head != nullptr ? head->table : "", standing});
     }
     if (tables > 0)
-      Log(fmt::format("version {}: {} rows of {} tables", state.version, fmt::group_digits(rows),
-                      tables));
+      Log(fmt::format("version {}: {} of {}", state.version, Count(rows, "row"),
+                      Count(tables, "table")));
     registration_.needs = needs;
     report_.tables = std::move(report.tables);
     standings_ = std::move(standings);
