@@ -6,7 +6,7 @@ import re
 
 import pytest
 from serve_fixtures import places, service, start
-from serve_fixtures import assert_same, config, deliver, jobs, make_tables, paused, target
+from serve_fixtures import change_queue, steps, assert_same, config, deliver, jobs, make_tables, paused, target
 
 from harness.postgres import free_port, wait_until
 from harness.service import TOKEN, alter_state
@@ -182,3 +182,31 @@ def test_a_state_file_serves_one_process_of_its_own_format(service, caravan, tmp
     for pragma, message in [("user_version", "newer Caravan"), ("application_id", "another pro")]:
         alter_state(tmp_path / "caravan.db", f"PRAGMA {pragma} = 2")
         assert message in caravan("serve", env=ENV, code=1).stderr
+
+
+@pytest.mark.parametrize("edit", ["rename", "mistype", "remove"])
+def test_no_reload_makes_an_event_done_that_no_target_has(service, places, db, other_db, edit):
+    make_tables(db, "t")
+    change_queue(service, "standby", paused=True)
+    event = service.submit("t")
+    wait_until(lambda: steps(service, event)["standby"]["job"])
+    if edit == "rename":
+        service.reload(config({"etl": db, "dr": other_db}, targets=["dr"]))
+    else:
+        edited = config(places, more='tables = ["typo"]')
+        service.reload(edited.split("[[mirror]]")[0] if edit == "remove" else edited)
+        number = service.wait(event, "failed")["backup"]["job"]
+        service.reload(config(places))
+        change_queue(service, "standby", paused=False)
+        service.call("POST", f"jobs/{number}/retry")
+    assert len(service.wait(event)["targets"]) == 1
+    assert_same(db, other_db, "t")
+
+
+def test_a_name_that_is_pointed_at_another_database_fills_it(service, places, postgres, db):
+    make_tables(db, "t")
+    deliver(service, "t")
+    with postgres.fresh_database() as new:
+        service.reload(config(places | {"standby": new}))
+        wait_until(lambda: target(service)["waiting"] == 0)
+        assert_same(db, new, "t")

@@ -216,7 +216,7 @@ def test_a_state_file_of_format_1_goes_on(start, places, db, other_db, tmp_path)
     """The fixture is never made again. It was left by kill -9, with `etl` paused."""
     shutil.copy(Path(__file__).parent / "fixtures" / "state-1.db", tmp_path / "caravan.db")
     make_tables(db, "done", "waiting", "failed")
-    service = start(config(places, serve='history = "100y"'))
+    service = start(config(places | {"store": "new"}, serve='history = "100y"'))
     states = {each["id"]: each["state"] for each in service.get("events")["events"]}
     assert states == {"done": "done", "failed": "failed", "waiting": "queued"}
     assert service.get("events/waiting")["diff"]["key"] == ["id"]
@@ -225,3 +225,52 @@ def test_a_state_file_of_format_1_goes_on(start, places, db, other_db, tmp_path)
     for event in ("waiting", "failed", service.submit("done")):
         service.wait(event)
     assert_same(db, other_db, "done", "waiting", "failed")
+
+
+def test_a_store_that_is_missing_at_the_start_is_waited_for(service, db, caravan, tmp_path):
+    make_tables(db, "t")
+    deliver(service, "t")
+    wait_until(lambda: caravan.json("status", "store")["targets"], "the store to be known")
+    service.stop()
+    (tmp_path / "store").rename(tmp_path / "unmounted")
+    service.start()
+    event = service.submit("t")
+    wait_until(lambda: "is not there" in str(service.get(f"events/{event}")["backup"]["error"]))
+    assert not (tmp_path / "store").exists()
+    (tmp_path / "unmounted").rename(tmp_path / "store")
+    service.wait(event)
+
+
+def test_the_webhook_gets_no_value_of_any_row(start, places, db, other_db, webhook):
+    make_tables(db, "t")
+    service = start(config(places, serve=webhook.setting + "attempts = 1"))
+    deliver(service, "t")
+    other_db.run("CREATE UNIQUE INDEX ON t (note)")
+    db.run("UPDATE t SET note = 'card 4111' WHERE id < 3")
+    assert "card 4111" in service.wait(service.submit("t"), "failed")["error"]
+    [alert] = wait_until(lambda: webhook.alerts)
+    assert "public.t" in alert["text"] and "4111" not in alert["text"] and "card" not in str(alert)
+
+
+def test_a_failed_event_can_be_dismissed_and_is_forgotten_in_time(start, places, db, other_db):
+    etl = Etl(db, None)
+    service = start(config(places, serve="attempts = 1"))
+    deliver(service, "main")
+    number = service.wait(service.submit("mistyped"), "failed")["backup"]["job"]
+    service.call("POST", f"jobs/{number}/cancel")
+    assert service.get("overview")["failed_events"] == 0
+
+    change_queue(service, "etl", paused=True)
+    db.run("DELETE FROM main WHERE id > 50")
+    skipped = service.get(f"events/{service.submit('main')}")["backup"]["job"]
+    service.call("POST", f"jobs/{skipped}/cancel")
+    change_queue(service, "etl", paused=False)
+    service.stop()
+    service.write(config(places, serve='history = "1s"'))
+    service.start()
+    wait_until(lambda: [each["id"] for each in jobs(service)] == [skipped])
+    assert service.get("events")["events"] == []
+    service.reload(config(places))
+    etl.job(2, [1])
+    service.wait(service.submit("main", diff=diff(2)))
+    assert_same(db, other_db, "main")

@@ -19,6 +19,7 @@ from serve_fixtures import (
     make_tables,
     paused,
     sessions_waiting,
+    steps,
     wait_for_job,
 )
 
@@ -82,19 +83,25 @@ def test_the_jobs_of_a_queue_that_is_removed_go_on(start, places, db):
     service.wait(event)
 
 
-def test_a_locked_table_holds_up_none_that_shared_its_run(service, db):
-    names = [f"t{i}" for i in range(8)]
+def test_locked_tables_hold_up_no_others(start, places, db, other_db):
+    """One shares a run at the source, and one has the only turn at the target."""
+    names = [f"t{i}" for i in range(4)]
     make_tables(db, *names)
+    service = start(config(places, "[clusters.etl]\nbackup = 2\n[clusters.standby]\nrestore = 1"))
     deliver(service, *names)
-    with locked(db, "t0"):
+    db.run("DELETE FROM t3 WHERE id = 1")
+    with locked(db, "t0"), locked(other_db, "t3"):
+        events = [service.submit("t3")]
+        wait_until(lambda: sessions_waiting(other_db) == 1)
         with paused(service, "etl"):
-            events = [service.submit(name) for name in names]
-        for event in events[1:]:
-            service.wait(event)
-        later = service.submit("t0")
-        assert service.get(f"events/{later}")["state"] != "done"
-    service.wait(events[0])
-    service.wait(later)
+            events += [service.submit(name) for name in names[:3]]
+        service.wait(events[2])
+        service.wait(events[3])
+        assert "waits for a lock" in steps(service, events[0])["standby"]["error"]
+        assert service.get(f"events/{events[1]}")["state"] != "done"
+    for event in events:
+        service.wait(event)
+    assert_same(db, other_db, "t3")
 
 
 def test_a_running_job_is_cancelled_and_retried(service, db, other_db):

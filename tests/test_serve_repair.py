@@ -158,3 +158,42 @@ def test_a_promoted_target_is_left_alone(service, db, other_db, caravan):
     wait_until(lambda: "promoted" in str(target(service)["error"]))
     assert steps(service, event)["standby"]["state"] != "done"
     assert other_db.value("SELECT count(*) FROM t") == 100
+
+
+@pytest.mark.parametrize("pinned_first", [True, False])
+def test_a_pin_outlasts_the_table_being_made_again(start, places, db, other_db, pinned_first):
+    make_tables(db, "t")
+    service = start(config(places, serve='check_every = "200ms"'))
+    deliver(service, "t")
+    db.run("DELETE FROM t WHERE id > 1")
+    deliver(service, "t")
+    if pinned_first:
+        restore(service, 1)
+    db.run("DROP TABLE t")
+    dropped = service.submit("t")
+    wait_until(lambda: steps(service, dropped)["standby"]["job"])
+    make_tables(db, "t", rows=3)
+    if not pinned_first:
+        deliver(service, "t")
+        restore(service, 1)
+    event = service.submit("t")
+    wait_until(lambda: "public.t is p" in str(steps(service, event)["standby"]["error"]))
+    checks = len(jobs(service, state="done"))
+    wait_until(lambda: len(jobs(service, state="done")) > checks + 1)
+    assert (other_db.value("SELECT count(*) FROM t"), standing(service)["applied"]) == (100, 1)
+    service.call("POST", "tables/store/t/resume", {"target": "standby"})
+    service.wait(event)
+    assert_same(db, other_db, "t")
+
+
+@pytest.mark.parametrize("command", ["promote", "pause"])
+def test_an_order_does_not_pass_over_what_came_after_it(service, db, other_db, caravan, command):
+    db.run("CREATE TABLE t AS SELECT 1 AS n")
+    for _ in range(2):
+        deliver(service, "t")
+        db.run("UPDATE t SET n = n + 1")
+    with paused(service, "standby"):
+        order = service.call("POST", "tables/store/t/restore", {"target": "standby", "version": 1})
+        caravan(*(["pause"] if command == "pause" else ["restore", "--promote"]), "store", other_db)
+    assert command in wait_for_job(service, order["id"], "failed")["error"]
+    assert other_db.value("SELECT n FROM t") == 2

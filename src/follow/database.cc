@@ -108,7 +108,8 @@ class Database final : public DatabaseTarget {
       return plan.task || plan.standing.condition == Condition::kFollowing;
     };
     const auto stays_ahead = [](const Plan& plan) { return plan.is_further_on && !plan.task; };
-    const bool is_open = !options_.dry_run && (!controls_.paused || options_.overrules()) &&
+    const bool is_open = !options_.dry_run &&
+                         (!controls_.paused || options_.overrules_controls()) &&
                          (plans.empty() || std::ranges::any_of(plans, goes_on));
     const bool is_surrounded = is_open && std::ranges::none_of(plans, stays_ahead);
     if (is_surrounded) surroundings_.Prepare(link(), store, state);
@@ -167,7 +168,7 @@ class Database final : public DatabaseTarget {
       found_.clear();
       ReadMarkers(state);
     }
-    if (controls_.promoted && !options_.overrules()) {
+    if (controls_.promoted && !options_.overrules_controls()) {
       throw Promoted(label_ + " has been promoted, and follows no store any more",
                      "a single restore with --adopt or --mode replace still writes to it");
     }
@@ -239,7 +240,7 @@ class Database final : public DatabaseTarget {
     for (Plan& plan : plans) {
       const std::string& id = plan.pairing.head.table;
       const auto trouble = troubles_.find(id);
-      if ((controls_.paused && !options_.overrules()) || left_alone_.contains(id)) {
+      if ((controls_.paused && !options_.overrules_controls()) || left_alone_.contains(id)) {
         plan.Stop(Condition::kPaused, {}, "`caravan resume` lets it go on");
       } else if (trouble != troubles_.end() && Clock::now() < trouble->second.until) {
         plan.Stop(trouble->second.condition, trouble->second.problem, trouble->second.hint);

@@ -32,6 +32,8 @@ struct DatabaseOptions {
   bool by_state = false;
 
   [[nodiscard]] bool overrules() const { return once && (replace || adopt); }
+  /// A pause of the whole target, and its promotion. Work from a queue may be older than either.
+  [[nodiscard]] bool overrules_controls() const { return overrules() && !by_state; }
 };
 
 /// A Target that keeps its sessions and staging tables from one call to the next.

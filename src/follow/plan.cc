@@ -23,7 +23,11 @@ void Plan::Stop(Condition condition, std::string problem, std::string hint) {
 void Planner::Decide(Plan& plan) {
   const warehouse::Found& found = plan.found;
   const bool is_marked = plan.is_marked(store_);
-  if (is_marked && IsStopped(plan)) return;
+  // A pin or a pause also outlasts the source's table being dropped and made again.
+  const bool was_namesake = found.marker && found.marker->store == store_.id() &&
+                            found.marker->source_name == plan.pairing.head.name &&
+                            found.marker->stop != Marker::Stop::kFed && !plan.pairing.is_dropped;
+  if ((is_marked || was_namesake) && IsStopped(plan)) return;
   if (plan.pairing.is_dropped) return DecideDropped(plan);
   if (!found.exists && is_marked && !options_.once && !options_.repair && !options_.replace) {
     return plan.Stop(Condition::kHeld, "is missing", "--repair makes it again");

@@ -34,7 +34,7 @@ Update Updates::For(const Plan& plan) {
                 .marker = {.table = plan.pairing.name, .store = store_.id()},
                 .forgets = task.forgets,
                 .drops_columns = options_.apply_drops || head.stream.empty() || plan.is_further_on,
-                .overrules = options_.overrules(),
+                .overrules = options_.overrules_controls(),
                 .must_vouch = task.must_vouch};
   if (!task.overwrites) update.vouch = [this, &plan](const Reopen& rows) { Vouch(plan, rows); };
   if (task.forgets && task.entries.empty()) return update;

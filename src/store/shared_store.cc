@@ -1,5 +1,7 @@
 #include "store/shared_store.h"
 
+#include <fmt/format.h>
+
 #include "store/log.h"
 
 namespace caravan::store {
@@ -32,14 +34,17 @@ std::shared_ptr<Store> SharedStore::Refreshed(bool creates) {
     whole->Refresh();
     return whole_ = whole;
   }
-  // One that was there and is gone may be on a disk that is not mounted.
-  if (has_opened_ || Store::IsOne(place_, job_)) {
-    whole_ = Store::Open(place_, job_);
-  } else if (creates) {
-    whole_ = Store::OpenOrCreate(place_, job_);
+  std::shared_ptr<Store> whole;
+  if (Store::IsOne(place_, job_)) whole = Store::Open(place_, job_);
+  if (!whole && creates && id_.empty()) whole = Store::OpenOrCreate(place_, job_);
+  if (!id_.empty() && (!whole || whole->id() != id_)) {
+    throw Error(
+        fmt::format("the store that was at {} is not there; if its disk is mounted and it is "
+                    "gone for good, name another folder",
+                    storage::Folder::Open(place_, {})->label()));
   }
-  has_opened_ = whole_ != nullptr;
-  return whole_;
+  if (whole) id_ = whole->id();
+  return whole_ = whole;
 }
 
 }  // namespace caravan::store

@@ -14,8 +14,10 @@ namespace caravan::store {
 /// tables or its history. Safe from any thread.
 class SharedStore {
  public:
-  /// Opens nothing yet. `job` must outlive this and its views.
-  SharedStore(std::string place, Job& job) : place_(std::move(place)), job_(job) {}
+  /// Opens nothing yet. If an `id` is known, no other store will do, and none is made. `job` must
+  /// outlive this and its views.
+  SharedStore(std::string place, std::string id, Job& job)
+      : place_(std::move(place)), id_(std::move(id)), job_(job) {}
 
   /// The latest version, with just the tables of those names, for one thread to read or to add
   /// entries to. Makes the store if there is none.
@@ -31,10 +33,10 @@ class SharedStore {
   std::shared_ptr<Store> Refreshed(bool creates);
 
   std::string place_;
+  std::string id_;
   Job& job_;
   std::mutex mutex_;
   std::shared_ptr<Store> whole_;
-  bool has_opened_ = false;
 };
 
 }  // namespace caravan::store

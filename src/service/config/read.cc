@@ -190,7 +190,7 @@ class Reader {
       }
       config_.max_lags[copy] = {};
       section.Read("copy", limits_[copy][JobKind::kCopy], 1, kMaxLimit);
-      shelf.signature += copy;
+      shelf.signature += copy + url;
     }
   }
 

@@ -63,8 +63,11 @@ void Alerts::Raise(const std::string& kind, const std::string& text, const Log::
   std::ranges::replace(shown, '<', '[');
   std::ranges::replace(shown, '>', ']');
   Json body = {{"kind", kind}, {"time", FormatTime(Now())}, {"text", shown}};
-  for (const auto& [name, value] : fields)
+  for (const auto& [name, value] : fields) {
+    // A server's words may quote a row, and the webhook may be another company's.
+    if (name == "error" || name == "hint") continue;
     std::visit([&](const auto& held) { body[std::string(name)] = held; }, value);
+  }
   const std::scoped_lock lock(mutex_);
   if (unsent_.size() == kMostUnsent)
     unsent_.erase(unsent_.begin() + 1);  // The first is on its way.

@@ -15,7 +15,7 @@ class Alerts {
  public:
   Alerts(const Log& log, const StateFile& state);
 
-  /// `kind` is "failure", "lag" or "recovered".
+  /// `kind` is "failure", "lag" or "recovered". The fields `error` and `hint` go only to the log.
   void Raise(const std::string& kind, const std::string& text, const Log::Fields& fields);
 
  private:

@@ -128,6 +128,7 @@ void Sweep(Run& run) {
   if (mirror == run.config->mirrors.end()) return;
   backup::Request request{.choice = mirror->choice, .outline = true};
   Address(run, request);
+  run.shared.stores.Get(claim.store)->store.View({}, run.job);  // Throws if it has gone.
   Job outlining(run.job, run.job.limits());
   const backup::Outcome outline = backup::Backup(std::move(request), outlining);
 

@@ -38,7 +38,7 @@ bool Compare(const Books& books, const Claim& claim, const std::string& store_id
 
   const Marker marker = found.marker.value_or(Marker());
   const bool is_ours = marker.store == store_id && marker.source == expected.lineage;
-  if (is_ours && found.exists && marker.stop != Marker::Stop::kNone) {
+  if (marker.store == store_id && found.exists && marker.stop != Marker::Stop::kNone) {
     if (marker.stop == Marker::Stop::kFed) return false;
     NoteStanding(books, expected.table, claim.place,
                  {.condition = marker.stop == Marker::Stop::kPinned ? Condition::kPinned

@@ -164,6 +164,11 @@ void RestoreVersion(Run& run) {
   Record(*view, Bring(run, *view, state, options), result);
   result.is_damaged = false;  // No new snapshot brings back an old version.
   follow::Standing& standing = result.standing.value();
+  if (standing.action.empty() && standing.condition == Condition::kPaused) {
+    result = {Verdict::kFailed, claim.place + " is paused",
+              "`caravan resume STORE TARGET` lets it go on"};
+    return;
+  }
   // Only a table that was taken backwards is pinned, and the others must stay put too.
   if (result.verdict == Verdict::kDone && standing.condition == Condition::kFollowing &&
       version < RequireHead(view->state(), claim).version) {

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "service/engine/locks.h"
+#include "service/state/adapting.h"
+
 namespace caravan::service {
 namespace {
 
@@ -20,6 +23,16 @@ std::map<JobKind, int> LanesOf(const Books& books, const LiveQueue& queue) {
   const auto& hours = shelf->second.quiet_hours;
   if (!hours || hours->Contains(books.now)) lanes[JobKind::kRebase] = 1;
   return lanes;
+}
+
+/// Whether a reload has pointed its store's or its place's name elsewhere.
+bool HasMoved(const Run& run, const Config& config) {
+  const auto has_moved = [&](const std::string& name) {
+    return run.config->places.contains(name) && config.places.contains(name) &&
+           AddressOf(run.config->places.at(name)) != AddressOf(config.places.at(name));
+  };
+  return run.config.get() != &config &&
+         (has_moved(run.first().store) || has_moved(run.first().place));
 }
 
 Log::Fields FieldsOf(const Claim& claim, const Result& result) {
@@ -70,7 +83,10 @@ std::chrono::microseconds Dispatcher::idle_time() {
 std::chrono::microseconds Dispatcher::Step(const std::stop_token& /*stop*/) {
   const Load load = Tend();
   std::vector<Pick> picks;
-  shared_.state.Write([&](const Books& books) { picks = Choose(books, load); });
+  shared_.state.Write([&](const Books& books) {
+    picks = Choose(books, load);
+    LookForLocks(books);
+  });
   const std::scoped_lock lock(mutex_);
   for (Pick& pick : picks) {
     Running& running = runs_.emplace_back(shared_, sessions_, std::move(pick));
@@ -88,6 +104,7 @@ Dispatcher::Load Dispatcher::Tend() {
   const std::scoped_lock lock(mutex_);
   if (!runs_.empty()) busy_ = Now();
   runs_.remove_if([](const Running& running) { return running.is_over.load(); });
+  const auto config = shared_.state.config();
   Load load;
   for (Running& running : runs_) {
     Run& run = running.run;
@@ -100,7 +117,9 @@ Dispatcher::Load Dispatcher::Tend() {
     if (run.claims.size() > 1 && Now() - running.moved > PatienceFor(first.rank))
       running.is_stalled = true;
     const auto is_cancelled = [this](const Claim& claim) { return cancelled_.contains(claim.id); };
-    if (running.is_stalled || std::ranges::any_of(run.claims, is_cancelled)) run.job.Cancel();
+    if (running.is_stalled || HasMoved(run, *config) ||
+        std::ranges::any_of(run.claims, is_cancelled))
+      run.job.Cancel();
   }
   return load;
 }
@@ -134,6 +153,33 @@ std::vector<Dispatcher::Pick> Dispatcher::Choose(const Books& books, Load load) 
   return picks;
 }
 
+void Dispatcher::LookForLocks(const Books& books) {
+  constexpr int64_t kMostRowsWasted = 1'000'000;
+  const std::scoped_lock lock(mutex_);
+  for (Running& running : runs_) {
+    Run& run = running.run;
+    const Claim& claim = run.first();
+    if (run.claims.size() > 1 || claim.table_id == 0 || claim.kind > JobKind::kRestore ||
+        running.is_probed || running.meter.rows > kMostRowsWasted ||
+        books.now - running.moved < PatienceFor(Rank::kAwaited) ||
+        !IsAnyDue(books, claim.place, claim.kind)) {
+      continue;
+    }
+    running.is_probed = true;
+    running.prober = std::jthread([&running, &run](const std::stop_token& stop) {
+      if (WaitsForLock(run.url(), run.first().table, stop)) {
+        running.is_blocked = true;
+        run.job.Cancel();
+      }
+      std::mutex mutex;
+      std::unique_lock resting(mutex);
+      std::condition_variable_any().wait_for(resting, stop, PatienceFor(Rank::kAwaited),
+                                             [] { return false; });
+      running.is_probed = false;
+    });
+  }
+}
+
 void Dispatcher::Conclude(Running& running, const std::stop_token& stop) {
   Run& run = running.run;
   std::vector<State> states;
@@ -141,6 +187,15 @@ void Dispatcher::Conclude(Running& running, const std::stop_token& stop) {
     states.clear();
     for (size_t i = 0; Result& result : run.results) {
       const Claim& claim = run.claims[i++];
+      if (running.is_blocked && result.verdict == Verdict::kPutBack) {
+        result.verdict = Verdict::kParked;
+        result.error = claim.table.label() + " waits for a lock, and has let other tables pass";
+      }
+      if (HasMoved(run, books.config)) {
+        result = claim.errand >= Errand::kVersion
+                     ? Result{Verdict::kFailed, claim.place + " is now another database"}
+                     : Result{Verdict::kPutBack};
+      }
       result.goes_alone = result.goes_alone || running.is_stalled;
       if (const std::scoped_lock lock(mutex_);
           cancelled_.erase(claim.id) > 0 && result.verdict != Verdict::kDone)
@@ -174,10 +229,12 @@ void Dispatcher::Report(const Run& run, std::span<const State> states) {
     shared_.tally.Add("failures", labels, states[i] == State::kFailed ? 1 : 0);
     Log::Fields fields = FieldsOf(claim, result);
     if (states[i] == State::kFailed) {
-      shared_.alerts.Raise("failure",
-                           fmt::format("the {} job {} on {} has failed: {}", NameOf(claim.kind),
-                                       claim.id, claim.place, result.error),
-                           fields);
+      shared_.alerts.Raise(
+          "failure",
+          fmt::format("the {} job {}{} on {} has failed", NameOf(claim.kind), claim.id,
+                      Clause(" for {}", claim.table.name.empty() ? "" : claim.table.label()),
+                      claim.place),
+          fields);
     } else if (states[i] == State::kDone) {
       fields.insert(fields.end(), {{"outcome", result.outcome},
                                    {"version", result.version},

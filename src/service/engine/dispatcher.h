@@ -48,7 +48,10 @@ class Dispatcher {
     Run::Meter meter;  // As it was when it last moved.
     Time moved = Now();
     std::atomic<bool> is_stalled = false;
+    std::atomic<bool> is_probed = false;  // Just now.
+    std::atomic<bool> is_blocked = false;
     std::atomic<bool> is_over = false;
+    std::jthread prober;
     std::jthread thread;
   };
 
@@ -59,6 +62,8 @@ class Dispatcher {
   /// Clears away the runs that are over, and cancels those that should be.
   Load Tend();
   std::vector<Pick> Choose(const Books& books, Load load) const;
+  /// A run that waits for a lock while other jobs wait for its turn gives that up.
+  void LookForLocks(const Books& books);
   void Conclude(Running& running, const std::stop_token& stop);
   void Report(const Run& run, std::span<const State> states);
 

@@ -170,6 +170,8 @@ std::string ObserveArchive(const WorkerEntry& entry, const archive::intake::Requ
 
 std::optional<Time> PerformDuty(Shared& shared, const WorkerEntry& entry, Job& job) {
   if (const auto* const stream = std::get_if<ReplicateEntry>(&entry.work)) {
+    // Throws if the store has gone, where Replicate() would start a new one.
+    shared.stores.Get(entry.store)->store.Inspect([](const store::Store&) {});
     Replicate(*stream, job);
   } else if (const auto* const archiving = std::get_if<ArchiveEntry>(&entry.work)) {
     archive::intake::Run(archiving->request, job);

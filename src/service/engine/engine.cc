@@ -5,6 +5,7 @@
 #include "service/engine/metrics.h"
 #include "service/engine/timetable.h"
 #include "service/engine/watcher.h"
+#include "service/state/adapting.h"
 #include "service/state/events.h"
 #include "service/state/lists.h"
 #include "service/state/tables.h"
@@ -79,13 +80,13 @@ class RunningEngine final : public Engine {
       if (fixed(*config) != fixed(*old))
         throw Error(path_ +
                     ": it takes a restart to change listen or state, or to turn TLS on or off");
-      shared_.stores.Reconfigure(*config);
+      shared_.stores.Reconfigure(*config, shared_.state);
       shared_.state.Reconfigure(config, AdaptToConfig);
       Adapt();
       dispatcher_->Wake();
       shared_.log.Info("reloaded");
     } catch (const std::exception& error) {
-      shared_.stores.Reconfigure(*shared_.state.config());
+      shared_.stores.Reconfigure(*shared_.state.config(), shared_.state);
       problem = error.what();
       shared_.alerts.Raise("failure", "the configuration was not reloaded", {{"error", problem}});
     }
@@ -218,7 +219,7 @@ class RunningEngine final : public Engine {
   /// Fits what runs to the state file's configuration.
   void Adapt() {
     const auto config = shared_.state.config();
-    shared_.stores.Reconfigure(*config);
+    shared_.stores.Reconfigure(*config, shared_.state);
     shared_.outages.Reset(*config);
     StartCounters(*config, shared_.tally);
     const auto stores = shared_.stores.all();

@@ -57,14 +57,18 @@ void Run::Work() {
 
 void Run::Judge(const Error& error) {
   const bool is_cancelled = job.stop_token().stop_requested();
-  const bool is_outage = !is_cancelled && IsOutage(error);
+  // An operator's order must not lie in wait for the day that its target follows again.
+  const bool is_void = first().errand >= Errand::kVersion &&
+                       dynamic_cast<const follow::Promoted*>(&error) != nullptr;
+  const bool is_outage = !is_cancelled && !is_void && IsOutage(error);
   // In company, there is no telling whose fault it was.
   const bool is_own = !is_cancelled && !is_outage && claims.size() == 1;
   for (Result& result : results) {
     result.verdict = Verdict::kPutBack;
     result.goes_alone = !is_cancelled && !is_outage;
     if (is_own)
-      result.verdict = error.kind() == ErrorKind::kUsage ? Verdict::kFailed : Verdict::kRetry;
+      result.verdict =
+          is_void || error.kind() == ErrorKind::kUsage ? Verdict::kFailed : Verdict::kRetry;
     if (is_own || is_outage) result.error = error.what();
     if (is_own || is_outage) result.hint = error.hint();
     result.is_damaged = is_own && first().kind != JobKind::kBackup &&

@@ -1,5 +1,7 @@
 #include "service/engine/shared.h"
 
+#include "service/state/adapting.h"
+
 namespace caravan::service {
 
 std::shared_ptr<KeptStore> KeptStores::Get(const std::string& name) const {
@@ -14,7 +16,7 @@ std::map<std::string, std::shared_ptr<KeptStore>> KeptStores::all() const {
   return stores_;
 }
 
-void KeptStores::Reconfigure(const Config& config) {
+void KeptStores::Reconfigure(const Config& config, StateFile& state) {
   const std::scoped_lock lock(mutex_);
   auto old = std::exchange(stores_, {});
   for (const auto& [name, shelf] : config.shelves) {
@@ -23,7 +25,13 @@ void KeptStores::Reconfigure(const Config& config) {
     if (old.contains(name) && old.at(name)->url == url) {
       stores_.insert(old.extract(name));
     } else {
-      stores_[name] = std::make_shared<KeptStore>(url);
+      std::string id;
+      state.Read([&](const Books& books) {
+        const auto row = books.db.Find("SELECT id FROM stores WHERE name = ?1 AND address = ?2",
+                                       {name, AddressOf(url)});
+        if (row) id = row->Text(0);
+      });
+      stores_[name] = std::make_shared<KeptStore>(url, id);
     }
   }
   for (const auto& [name, gone] : old) gone->job.Cancel();

@@ -17,7 +17,8 @@
 namespace caravan::service {
 
 struct KeptStore {
-  explicit KeptStore(const std::string& place) : url(place), store(place, job) {}
+  KeptStore(const std::string& place, std::string id)
+      : url(place), store(place, std::move(id), job) {}
 
   std::string url;
   Job job;
@@ -32,7 +33,7 @@ class KeptStores {
   std::shared_ptr<KeptStore> Get(const std::string& name) const;
   [[nodiscard]] std::map<std::string, std::shared_ptr<KeptStore>> all() const;
   /// Ends the waits of those that are gone or have moved.
-  void Reconfigure(const Config& config);
+  void Reconfigure(const Config& config, StateFile& state);
 
  private:
   mutable std::mutex mutex_;

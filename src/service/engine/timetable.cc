@@ -88,14 +88,17 @@ Timetable::Timetable(Shared& shared, Dispatcher& dispatcher, const Workers& work
       dispatcher_(dispatcher),
       workers_(workers),
       routine_(shared.log, "scheduling", std::bind_front(&Timetable::Step, this)),
-      pruner_(shared.log, "pruning", [this](const std::stop_token& stop) {
-        Prune(shared_.state, stop);
-        return std::clamp<std::chrono::microseconds>(shared_.state.config()->history, 1s, 1h);
-      }) {}
+      pruner_(shared.log, "pruning",
+              [this](const std::stop_token& stop) {
+                Prune(shared_.state, stop);
+                return std::clamp<std::chrono::microseconds>(shared_.state.config()->history, 1s,
+                                                             1h);
+              }),
+      trimmer_(shared.log, "trimming", std::bind_front(&Timetable::Trim, this)) {}
 
 std::chrono::microseconds Timetable::Step(const std::stop_token& /*stop*/) {
   WatchLag();
-  if (Now() - trimmed_ >= kTrimEvery) Trim();
+
   shared_.state.Write(QueueWhatIsDue);
   return 1s;
 }
@@ -112,14 +115,14 @@ void Timetable::WatchLag() {
   }
 }
 
-void Timetable::Trim() {
+std::chrono::microseconds Timetable::Trim(const std::stop_token& /*stop*/) {
   const bool is_idle = dispatcher_.idle_time() >= kIdle;
   dispatcher_.sessions().CloseIdle(kIdle);
   for (const auto& [name, kept] : shared_.stores.all()) kept->store.Trim(is_idle);
   if (is_idle) shared_.state.Trim();
   arrow::default_memory_pool()->ReleaseUnused();
   malloc_trim(0);
-  trimmed_ = Now();
+  return kTrimEvery;
 }
 
 std::vector<TargetView> ListAllTargets(Shared& shared, const Workers& workers) {

@@ -18,15 +18,16 @@ class Timetable {
  private:
   std::chrono::microseconds Step(const std::stop_token& stop);
   void WatchLag();
-  void Trim();
+  std::chrono::microseconds Trim(const std::stop_token& stop);
 
   Shared& shared_;
   Dispatcher& dispatcher_;
   const Workers& workers_;
   std::set<std::string> late_;
-  Time trimmed_ = Now();
+
   Routine routine_;
   Routine pruner_;
+  Routine trimmer_;  // Closing a session may wait for its server.
 };
 
 /// How each target and second store stands.

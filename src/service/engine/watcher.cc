@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "service/engine/registration.h"
+#include "service/state/adapting.h"
 #include "service/state/jobs.h"
 #include "service/state/tables.h"
 #include "storage/storage.h"
@@ -40,7 +41,8 @@ std::chrono::microseconds Watcher::Step(const std::stop_token& stop) {
   const std::chrono::microseconds rest = storage::IsRemote(kept_->url) ? 5s : 500ms;
   const auto config = shared_.state.config();
   if (!config->shelves.contains(name_)) return rest;
-  const std::string signature = store::Checksum::Of(config->shelves.at(name_).signature);
+  const std::string signature =
+      store::Checksum::Of(config->shelves.at(name_).signature + kept_->url);
   Known known = ReadKnown();
   const bool realigns = known.signature != signature;
 
@@ -54,23 +56,18 @@ std::chrono::microseconds Watcher::Step(const std::stop_token& stop) {
     return rest;
   }
   shared_.outages.NoteUp(name_);
-  if (!now) {
-    if (realigns && known.id.empty()) {
-      shared_.state.Write([&](const Books& books) {
-        books.db.Run("INSERT OR REPLACE INTO stores (name, signature) VALUES (?1, ?2)",
-                     {name_, signature});
-      });
-    }
-    return rest;
-  }
-  if (!known.id.empty() && (known.id != now->id || known.seen > now->seen)) {
-    shared_.log.Warn("the store is not the one that it was", {{"place", name_}});
+  if (!known.id.empty() && (!now || known.id != now->id || known.seen > now->seen)) {
+    shared_.alerts.Raise("failure", name_ + " is not the store that it was", {{"place", name_}});
     shared_.state.Write([&](const Books& books) { ForgetStore(books, name_); });
     return 0s;
   }
+  if (!now) {
+    if (realigns) NoteStore(known, {.signature = signature});
+    return rest;
+  }
   now->signature = signature;
   NoteHeads(moved, realigns, stop);
-  if (realigns || now->seen > known.seen) NoteStore(known, *now);
+  if (realigns || now->seen > known.seen || now->id != known.id) NoteStore(known, *now);
 
   now->indexed = known.indexed;
   const bool is_indexed = Index(*now);
@@ -124,10 +121,13 @@ void Watcher::NoteStore(const Known& known, const Known& now) {
   shared_.state.Write([&](const Books& books) {
     const auto shelf = books.config.shelves.find(name_);
     if (shelf == books.config.shelves.end()) return;
-    books.db.Run(R"(
-      INSERT INTO stores (name, id, signature, seen, floor, schemas) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-      ON CONFLICT DO UPDATE SET id = ?2, signature = ?3, seen = ?4, floor = ?5, schemas = ?6)",
-                 {name_, now.id, now.signature, now.seen, now.floor, now.schemas});
+    books.db.Run(
+        R"(
+      INSERT INTO stores (name, id, signature, seen, floor, schemas, address)
+      VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE
+      SET id = ?2, signature = ?3, seen = ?4, floor = ?5, schemas = ?6, address = ?7)",
+        {name_, now.id, now.signature, now.seen, now.floor, now.schemas, AddressOf(kept_->url)});
+    if (now.seen == 0) return;
     for (const std::string& copy : shelf->second.copies) {
       Enqueue(books, {.kind = JobKind::kCopy,
                       .place = copy,
@@ -200,7 +200,7 @@ void Watcher::Register() {
     kept_->has_news = true;
     throw;
   }
-  next_registration_ = start + 100 * (Now() - start);  // Its cost grows with the tables.
+  next_registration_ = start + 30 * (Now() - start);  // Its cost grows with the tables.
 }
 
 }  // namespace caravan::service

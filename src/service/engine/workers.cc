@@ -93,7 +93,7 @@ class Worker {
     Log::Fields all = fields();
     all.emplace_back("error", error);
     if (!is_new) return shared_.log.Warn(label_ + " has failed again", all);
-    shared_.alerts.Raise("failure", fmt::format("{} has failed: {}", label_, error), all);
+    shared_.alerts.Raise("failure", label_ + " has failed", all);
   }
 
   std::chrono::microseconds Watch(const std::stop_token& /*stop*/) {

@@ -78,4 +78,12 @@ std::vector<Claim> ClaimJobs(const Books& books, const Opening& opening) {
   return claims;
 }
 
+bool IsAnyDue(const Books& books, const std::string& place, JobKind kind) {
+  const auto queues =
+      books.db.Query("SELECT name FROM queues WHERE place = ?1 AND NOT paused", {place});
+  return std::ranges::any_of(queues, [&](const sqlite::Row& queue) {
+    return !FindDue(books, {queue.Text(0), kind}, 1).empty();
+  });
+}
+
 }  // namespace caravan::service

@@ -19,6 +19,13 @@ constexpr std::string_view kJobs = R"(
 
 constexpr std::string_view kAllKinds = "'backup', 'restore', 'copy', 'rebase', 'expire'";
 
+/// Cancelling a failed job dismisses its events.
+constexpr std::string_view kFailedEvents = R"(
+  SELECT count(*) FROM events e JOIN jobs b ON b.id = job WHERE e.state = 'failed'
+    AND (b.state = 'failed' OR EXISTS (
+      SELECT 1 FROM deliveries d JOIN jobs r ON r.id = d.job
+      WHERE backup = b.id AND r.kind = 'restore' AND r.state = 'failed')))";
+
 double Seconds(std::chrono::microseconds time) {
   return std::max(std::chrono::duration<double>(time).count(), 0.0);
 }
@@ -184,7 +191,7 @@ Overview GetOverview(const Books& books, std::chrono::seconds period) {
   Overview overview{
       .tables = db.Int("SELECT count(*) FROM tables WHERE version > 0 AND NOT dropped"),
       .open_events = db.Int("SELECT count(*) FROM events WHERE state IN ('queued', 'running')"),
-      .failed_events = db.Int("SELECT count(*) FROM events WHERE state = 'failed'"),
+      .failed_events = db.Int(kFailedEvents),
       .queued_jobs = CountJobs(books, State::kQueued),
       .running_jobs = CountJobs(books, State::kRunning),
       .failed_jobs = db.Int(

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "service/state/jobs.h"
+
 namespace caravan::service {
 namespace {
 
@@ -25,10 +27,29 @@ void InRanges(StateFile& state, const std::stop_token& stop, std::string_view id
 }
 
 void PruneEvents(const Books& books, int64_t after, int64_t last, Time before) {
-  books.db.Run(R"(
-    DELETE FROM events NOT INDEXED
-    WHERE number > ?1 AND number <= ?2 AND state = 'done' AND finished < ?3)",
-               {after, last, before});
+  // What a failed one told of must still not be skipped.
+  for (const sqlite::Row& row : books.db.Query(R"(
+         DELETE FROM events NOT INDEXED WHERE number > ?1 AND number <= ?2 AND finished < ?3
+         RETURNING job, state)",
+                                               {after, last, before})) {
+    if (row.Text(1) == "done") continue;
+    books.db.Run("UPDATE jobs SET need = max(need, ?2) WHERE id = ?1 AND open",
+                 {row.Int(0), static_cast<int64_t>(Need::kReadAll)});
+  }
+}
+
+/// Those that never reached their store, such as a mistyped one.
+void PruneTables(const Books& books, int64_t after, int64_t last, Time before) {
+  for (const sqlite::Row& row : books.db.Query(R"(
+         SELECT id FROM tables t WHERE id > ?1 AND id <= ?2 AND version = 0
+           AND NOT EXISTS (SELECT 1 FROM events WHERE table_id = t.id)
+           AND NOT EXISTS (SELECT 1 FROM versions WHERE table_id = t.id)
+           AND (SELECT min(coalesce(finished < ?3, 0) AND kind = 'backup') FROM jobs WHERE table_id = t.id))",
+                                               {after, last, before})) {
+    books.db.Run("DELETE FROM jobs WHERE table_id = ?1", {row.Int(0)});
+    books.db.Run("DELETE FROM positions WHERE table_id = ?1", {row.Int(0)});
+    books.db.Run("DELETE FROM tables WHERE id = ?1", {row.Int(0)});
+  }
 }
 
 /// A backup comes before its deliveries, so those go in the same pass.
@@ -62,6 +83,8 @@ void Prune(StateFile& state, const std::stop_token& stop) {
            PruneEvents);
   InRanges(state, stop, "SELECT id FROM jobs WHERE id > ?1 AND created < ?2 ORDER BY 1", PruneJobs);
   InRanges(state, stop, "SELECT id FROM tables WHERE id > ?1 ORDER BY 1", PruneVersions);
+  InRanges(state, stop, "SELECT id FROM tables WHERE id > ?1 AND version = 0 ORDER BY 1",
+           PruneTables);
   state.Write([](const Books& books) {
     books.db.Run("DELETE FROM guard_actions WHERE time < ?1", {books.now - books.config.history});
     books.db.Run("DELETE FROM minutes WHERE time < ?1", {books.now - std::chrono::days(31)});

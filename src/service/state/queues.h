@@ -19,8 +19,4 @@ std::vector<QueueView> ListQueues(const Books& books);
 /// Throws a Refusal.
 void ChangeQueue(const Books& books, const std::string& name, const QueueChange& change);
 
-/// Fits the state to a configuration that may be new: jobs move out of the queues that are gone,
-/// and an edit to a queue's numbers overrules what the API had set.
-void AdaptToConfig(const Books& books);
-
 }  // namespace caravan::service

@@ -46,6 +46,9 @@ struct Opening {
 /// The jobs for one run, which are of one store; none if none is due.
 std::vector<Claim> ClaimJobs(const Books& books, const Opening& opening);
 
+/// Whether a job of that kind could start at the place, but for its limits.
+bool IsAnyDue(const Books& books, const std::string& place, JobKind kind);
+
 struct Result {
   enum class Verdict : std::uint8_t {
     kDone,

@@ -15,6 +15,7 @@ constexpr std::string_view kTables = R"(
 CREATE TABLE stores (
   name TEXT PRIMARY KEY,
   id TEXT NOT NULL DEFAULT '',
+  address TEXT NOT NULL DEFAULT '',      -- A checksum of where that was found.
   signature TEXT NOT NULL DEFAULT '',    -- Of the mirrors that `positions` was made for.
   seen INTEGER NOT NULL DEFAULT 0,       -- The version that `tables` shows,
   indexed_to INTEGER NOT NULL DEFAULT 0, -- and the one that `versions` has come to.
@@ -109,6 +110,7 @@ CREATE INDEX deliveries_by_job ON deliveries (job);
 -- Every queue that there ever was, with what the API has changed.
 CREATE TABLE queues (
   name TEXT PRIMARY KEY, place TEXT NOT NULL,
+  address TEXT NOT NULL DEFAULT '',      -- Of the target that `positions` is about.
   configured TEXT NOT NULL,              -- What the file said then.
   paused INTEGER NOT NULL DEFAULT 0, priority INTEGER, backup INTEGER, restore INTEGER, copy INTEGER
 );

@@ -1,3 +1,4 @@
+#include "service/state/adapting.h"
 #include "service/state/runs.h"
 #include "service/state/tables.h"
 
@@ -134,7 +135,12 @@ State Settle(const Books& books, const Claim& claim, Result result) {
   if (result.verdict == Verdict::kRetry && claim.failures + 1 >= config.attempts)
     result.verdict = Verdict::kFailed;
   if (StateAfter(result.verdict) == State::kQueued && config.FindQueue(job.Text(1)) == nullptr)
-    result = {Verdict::kFailed, "its mirror is no longer in the configuration"};
+    result = {Verdict::kFailed, kNotMirrored};
+  if (result.verdict == Verdict::kDone && !claim.events.empty() &&
+      !IsMirrored(config, claim.store, claim.table)) {
+    result.verdict = Verdict::kFailed;
+    result.error = kNotMirrored;
+  }
 
   const Verdict verdict = result.verdict;
   const State state = StateAfter(verdict);
@@ -168,7 +174,9 @@ State Settle(const Books& books, const Claim& claim, Result result) {
     if (claim.kind == JobKind::kBackup) PassOn(books, claim, result);
     if (claim.kind == JobKind::kRestore) AfterRestore(books, claim, result);
   }
-  Propagate(books, claim.id);
+  // Its events, of which a pinned table may have thousands, are running either way.
+  const bool only_waits = claim.kind == JobKind::kRestore && state == State::kQueued;
+  only_waits ? UpdateLag(books, claim.table_id) : Propagate(books, claim.id);
   if (claim.kind == JobKind::kBackup && state >= State::kFailed && claim.table_id != 0) {
     AlignTargets(books, claim.table_id);
     CatchUp(books, claim.table_id);  // It may have committed some of its diffs.

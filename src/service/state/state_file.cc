@@ -28,7 +28,8 @@ StateFile::StateFile(std::shared_ptr<const Config> config)
     : path_(config->state), lock_(Lock(path_)), writer_(path_), config_(std::move(config)) {
   const bool has_schema = HasSchema(writer_, path_);
   writer_.Execute(R"(PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-                     PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY)");
+                     PRAGMA journal_size_limit = 16777216; PRAGMA wal_autocheckpoint = 3000;
+                     PRAGMA temp_store = MEMORY)");
   if (!has_schema) CreateSchema(writer_);
 }
 

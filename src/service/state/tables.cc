@@ -67,7 +67,9 @@ void NoteLink(const Books& books, int64_t table, const Link& link) {
 void NoteStanding(const Books& books, int64_t table, const std::string& target,
                   const follow::Standing& standing) {
   books.db.Run(R"(
-    UPDATE positions SET applied = ?3, condition = ?4, error = ?5 WHERE table_id = ?1 AND target = ?2)",
+    UPDATE positions SET condition = ?4, error = ?5,
+      applied = CASE WHEN ?3 = 0 AND ?4 IN ('pinned', 'paused') THEN applied ELSE ?3 END
+    WHERE table_id = ?1 AND target = ?2)",
                {table, target, standing.applied, NameOf(standing.condition), standing.problem});
 }
 
