@@ -130,7 +130,8 @@ class Database final : public DatabaseTarget {
       }
       plan.standing.is_damaged =
           plan.standing.is_stuck() && troubles_.contains(id) && troubles_.at(id).is_damage;
-      const bool is_of_note = !plan.standing.action.empty() || plan.standing.is_stuck();
+      const bool is_of_note =
+          options_.by_state || !plan.standing.action.empty() || plan.standing.is_stuck();
       if (!plan.pairing.is_dropped || is_of_note) standings.push_back(plan.standing);
     }
     try {

@@ -145,16 +145,18 @@ void Deliver(Run& run) {
 
 void RestoreVersion(Run& run) {
   const Claim& claim = run.first();
-  const store::Version version = std::stoll(claim.detail);
   const auto view = run.View();
+  const store::Version latest = RequireHead(view->state(), claim).version;
+  const store::Version version = claim.detail == "0" ? latest : std::stoll(claim.detail);
   const auto lease =
       store::Lease::TryToRead(view->folder(), std::max(version, view->state().floor));
-  store::State state = view->StateAt(std::max(version, view->state().floor));
+  store::State state = view->StateAt(version == latest ? view->state().version
+                                                       : std::max(version, view->state().floor));
   state.schemas.clear();
   const store::Head* const head = state.Find(claim.table);
   if (head == nullptr || head->version != version)
-    throw Error(ErrorKind::kUsage,
-                fmt::format("version {} of {} has expired", version, claim.table.label()));
+    throw Error(ErrorKind::kUsage, fmt::format("version {} of {} has expired, or is its drop",
+                                               version, claim.table.label()));
 
   follow::DatabaseOptions options = OptionsFor(run);
   options.adopt = false;
@@ -171,7 +173,7 @@ void RestoreVersion(Run& run) {
   }
   // Only a table that was taken backwards is pinned, and the others must stay put too.
   if (result.verdict == Verdict::kDone && standing.condition == Condition::kFollowing &&
-      version < RequireHead(view->state(), claim).version) {
+      version < latest) {
     follow::SetPaused(*view, run.url(), {claim.table.sql()}, true, run.job);
     standing.condition = Condition::kPaused;
   }

@@ -23,7 +23,7 @@ int64_t QueueOrder(const Books& books, const RestoreOrder& order, Errand errand)
         Reason::kInvalid, fmt::format("no [[mirror]] takes {} to that target", name.label()),
         "`caravan restore` writes to any database, and takes a stream's tables back together");
   }
-  if (errand == Errand::kVersion &&
+  if (errand == Errand::kVersion && order.version != 0 &&
       !books.db.Find(
           "SELECT 1 FROM versions WHERE table_id = ?1 AND version = ?2 AND kind <> 'dropped'",
           {table, order.version})) {
@@ -194,7 +194,9 @@ class RunningEngine final : public Engine {
   }
 
   JobView Restore(const RestoreOrder& order, const std::string& actor) override {
-    return Act(fmt::format("restore of version {} ordered", order.version), actor,
+    return Act(order.version == 0 ? "restore of the latest version ordered"
+                                  : fmt::format("restore of version {} ordered", order.version),
+               actor,
                [&](const Books& books) { return QueueOrder(books, order, Errand::kVersion); });
   }
 
