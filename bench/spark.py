@@ -21,6 +21,7 @@ from harness.spark import connector_jar, spark_session
 
 DRIVER = "org.postgresql:postgresql:42.7.13"
 DEFAULTS, TUNED, APPENDING = "JDBC", "JDBC, tuned", f"{CARAVAN}, into a table that exists"
+BY_HAND = "JDBC, cut by page or segment"
 BATCH = "10000"  # Even at its defaults: without a fetch size, JDBC holds all the rows in memory.
 WARM_UP_ROWS = 100_000
 
@@ -57,7 +58,7 @@ def on_postgres() -> Iterator[Server]:
             middle = database.value(f"SELECT pg_relation_size('{table}') / 8192 / 2")
             return [f"ctid < '({middle},0)'", f"ctid >= '({middle},0)'"]
 
-        targets = {"read": {TUNED: 2.0}, "write": {TUNED: 2.5}}
+        targets = {"read": {TUNED: 2.0, BY_HAND: 2.0}, "write": {TUNED: 2.5}}
         yield Server("PostgreSQL", database, "", halves, {DEFAULTS: 1 / 6, TUNED: 1 / 4}, targets)
 
 
@@ -70,7 +71,7 @@ def on_greenplum(home: Path) -> Iterator[Server]:
             f"WITH ({greenplum.STORAGE}) DISTRIBUTED BY (l_orderkey)",
             lambda _: [f"gp_segment_id = {segment}" for segment in range(THREADS)],
             {DEFAULTS: 1 / 300, TUNED: 1 / 24},
-            {"read": {TUNED: 2.5, DEFAULTS: 4}, "write": {TUNED: 10, DEFAULTS: 50}},
+            {"read": {TUNED: 2.5, BY_HAND: 2.5, DEFAULTS: 4}, "write": {TUNED: 10, DEFAULTS: 50}},
         )
 
 
@@ -79,10 +80,14 @@ def readers(spark: SparkSession, server: Server, data: Dataset) -> list[Contende
     table, properties = data.name, {"fetchsize": BATCH}
     server.database.run(f"DROP TABLE IF EXISTS {table}")
     data.load(server.database, f"{data.create_sql()} {server.storage}")
+    last_key = server.database.value(f"SELECT max(l_orderkey) FROM {table}")
     frames: dict[str, Callable[[], DataFrame]] = {
         CARAVAN: lambda: spark.read.format("caravan").load(url=server.database.url, dbtable=table),
         DEFAULTS: lambda: spark.read.jdbc(server.jdbc_url(), table, properties=properties),
         TUNED: lambda: spark.read.jdbc(
+            server.jdbc_url(), table, "l_orderkey", 1, last_key, THREADS, properties=properties
+        ),
+        BY_HAND: lambda: spark.read.jdbc(
             server.jdbc_url(), table, predicates=server.halves(table), properties=properties
         ),
     }

@@ -134,6 +134,7 @@ class Reading:
         self.plan = Child(caravan, "plan", slots=2, **self.request).receive()
         folder = str(caravan.folder)
         self.holder = Child(caravan, "hold", plan=self.plan, folder=folder, **self.request)
+        assert self.holder.receive()["locked"]
         self.holder.receive()
         self.routes = set()
 

@@ -5,6 +5,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
+import pyarrow as pa
 import pytest
 from samples import caravan_sessions, relations
 from spark_fixtures import Child, Reading, Writing, warehouse
@@ -71,6 +72,39 @@ def test_a_query_runs_once_however_often_it_is_read(warehouse, caravan, cut):
     assert (len(partitions) == 1) == (cut == "default")
     reading.holder.end()
     warehouse.wait_until_left_alone("t")
+
+
+@pytest.mark.parametrize("hash", ["label -- text", "id + pg_backend_pid()", "random()"])
+def test_any_hash_gives_each_row_once(warehouse, caravan, hash):
+    warehouse.create_numbers(100)
+    reading = Reading(caravan, warehouse, partitionHash=hash, numPartitions="3")
+    assert ("notes" in reading.plan) == ("(" in hash)  # That the rows are copied.
+    assert flat(reading.ids()) == list(range(1, 101))
+    reading.holder.end()
+
+
+def test_a_partition_that_is_attached_meanwhile_is_not_read(warehouse, caravan):
+    warehouse.run(
+        "CREATE TABLE t (id int) PARTITION BY LIST (id); CREATE TABLE b AS SELECT 2 AS id;"
+        "CREATE TABLE a PARTITION OF t FOR VALUES IN (1); INSERT INTO t VALUES (1);"
+        "CREATE ROLE root_reader LOGIN; GRANT SELECT ON t TO root_reader"
+    )
+    reading = Reading(caravan, warehouse, user="root_reader")
+    warehouse.run("ALTER TABLE t ATTACH PARTITION b FOR VALUES IN (2)")
+    assert reading.ids() == [[1]]
+
+
+def test_only_a_large_query_without_an_order_is_copied(warehouse, caravan):
+    def plan(query):
+        request = {"options": {"url": warehouse.url, "query": query}}
+        request |= Child(caravan, "describe", **request).receive()
+        return Child(
+            caravan, "plan", slots=4, filters=[], columns=["order_id"], **request
+        ).receive()
+
+    query = "SELECT generate_series(1, 2000000000) AS order_id"
+    assert plan(query)["partitions"] == 4
+    assert "to keep their order" in plan(query + " ORDER BY 1")["notes"][0]
 
 
 def test_a_task_fails_once_the_snapshot_has_ended(warehouse, caravan):
@@ -175,6 +209,34 @@ def test_an_epoch_is_published_once(warehouse, caravan):
     assert [publish(*epoch) for epoch in epochs] == [True, False, True, True, False]
     assert warehouse.ids() == [1, 3, 4]
     warehouse.wait_until_left_alone()
+
+
+def test_a_second_role_is_told_what_it_needs_to_stream(warehouse, caravan):
+    Writing(caravan, warehouse, "append").driver.ask(rows=0, stream="a", epoch=0)
+    warehouse.run("CREATE ROLE streamer LOGIN; GRANT CREATE ON SCHEMA public TO streamer")
+
+    def publish():
+        writing = Writing(caravan, warehouse, "append", dbtable="own", user="streamer")
+        return writing.driver.ask(rows=0, stream="b", epoch=0, may_fail=True)
+
+    warehouse.run(publish()["hint"])
+    assert publish()["published"]
+
+
+@pytest.mark.parametrize("ending", ["END", "-- done\nCOMMIT WORK", "COMMIT AND CHAIN", "ABORT"])
+def test_sql_that_would_end_the_transaction_is_refused_unrun(warehouse, caravan, ending):
+    warehouse.create_numbers(1)
+    options = {"url": warehouse.url, "dbtable": "t", "preSql": f"DROP TABLE t; {ending}"}
+    driver = Child(caravan, "stage", mode="append", options=options)
+    driver.send_rows(pa.table({"id": [1]}))
+    assert "the SQL to run before the write has" in driver.receive(may_fail=True)["error"]
+    assert warehouse.ids() == [1]
+
+
+def test_sql_without_ddl_runs_once(warehouse, caravan):
+    warehouse.run("CREATE SEQUENCE created")
+    Writing(caravan, warehouse, "append", preSql="SELECT nextval('created')").driver.ask(rows=0)
+    assert warehouse.value("SELECT last_value FROM created") == 1
 
 
 def test_another_version_is_refused(caravan):

@@ -39,7 +39,7 @@ COLUMNS = {
 @pytest.fixture
 def awkward(spark, warehouse):
     """Spark interprets meanwhile, since compiling so many expressions takes far longer."""
-    if warehouse.kind == "postgres":
+    if warehouse.kind != "greenplum":  # Which has no ICU.
         collation = "(provider = icu, locale = 'und-u-ks-level1', deterministic = false)"
     else:
         collation = 'FROM "POSIX"'
@@ -173,5 +173,20 @@ def test_sums_and_averages_do_not_overflow_where_sparks_would_not(spark, warehou
         4 * 0.10000000149011612,
     )
     assert frame.agg(f.avg("big")).first()[0] == 2**62
-    with pytest.raises(Exception, match="out of range"):
+    with pytest.raises(Exception, match=r"(?s)out of range.*pushDownAggregate=false"):
         frame.agg(f.sum("big")).first()
+    spark.conf.set("spark.sql.ansi.enabled", "false")
+    try:
+        assert tuple(frame.agg(f.sum("big"), f.try_sum("big")).first()) == (0, None)
+    finally:
+        spark.conf.unset("spark.sql.ansi.enabled")
+
+
+def test_many_groups_are_left_to_spark_unless_statistics_say_few(spark, warehouse):
+    warehouse.run(
+        "CREATE UNLOGGED TABLE t WITH (autovacuum_enabled = off) AS"
+        " SELECT i % 3 AS n FROM generate_series(1, 1100000) i"
+    )
+    assert "PushedGroupBy" not in plan_of(read(spark, warehouse).groupBy("n").count())
+    warehouse.run("ANALYZE t")
+    assert "PushedGroupBy" in plan_of(read(spark, warehouse).groupBy("n").count())

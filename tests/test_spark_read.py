@@ -81,8 +81,14 @@ def test_jdbcs_options_work(spark, warehouse):
     options["url"] = f"jdbc:{place}?currentSchema=%22a+b%22&tcpKeepAlive=true"
     assert ids(read(spark, warehouse, '"T x"', **options).where("`x.y` = 2")) == [1]
     subquery = "(SELECT id + current_setting('my.step')::int AS id FROM \"T x\") q"
-    setup = "SET my.step = 2"
+    setup = "SET my.step = 2; SET DateStyle = SQL"
     assert ids(read(spark, warehouse, subquery, sessionInitStatement=setup, **options)) == [3]
+    spelled = read(
+        spark, warehouse, query="SELECT daterange('2024-03-04', NULL)", sessionInitStatement=setup
+    )
+    assert spelled.first()[0] == "[2024-03-04,)"
+    with pytest.raises(Exception, match="statement timeout"):
+        read(spark, warehouse, query="SELECT pg_sleep(600)::text", queryTimeout=1).collect()
     with pytest.raises(Exception, match="there is no table or view missing"):
         read(spark, warehouse, "missing")
 
@@ -124,10 +130,15 @@ def test_each_action_sees_its_own_moment_and_then_lets_go(spark, warehouse):
 
 def test_partitions_that_are_fetched_one_by_one_share_a_snapshot(spark, warehouse):
     warehouse.create_numbers(100)
-    rows = read(spark, warehouse, partitionColumn="id", numPartitions=3).toLocalIterator()
+    frame = read(spark, warehouse, partitionColumn="id", numPartitions=3)
+    rows = frame.toLocalIterator()
     first = next(rows).id
     warehouse.run("UPDATE t SET id = 101 - id WHERE id < 30")
+    changed = sorted(row.id for row in frame.collect())
+    later = frame.toLocalIterator()
+    later_first = next(later).id
     assert sorted([first, *(row.id for row in rows)]) == ALL
+    assert sorted([later_first, *(row.id for row in later)]) == changed != ALL
     warehouse.wait_until_left_alone()
 
 
@@ -178,6 +189,26 @@ def test_a_read_outlasts_ddl_that_queues_behind_it(spark, warehouse):
         truncating.result()
 
 
+def test_ddl_between_two_scans_of_a_query_is_no_deadlock(spark, warehouse):
+    warehouse.create_numbers(100)
+    url = warehouse.url
+
+    def wait_for_the_ddl(rows):
+        wait_until(lambda: Database(url).rows("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        return rows
+
+    def alter_once_the_read_has_begun():
+        wait_until(lambda: caravan_sessions(warehouse, "query ~ 'pg_export_snapshot'"))
+        warehouse.run("ALTER TABLE t ADD more int")
+
+    first, second = (read(spark, warehouse).rdd for _ in range(2))
+    with ThreadPoolExecutor() as pool:
+        altering = pool.submit(alter_once_the_read_has_begun)
+        with pytest.raises(Exception, match="waits for another of its scans"):
+            first.mapPartitions(wait_for_the_ddl).union(second).coalesce(1).collect()
+        altering.result()
+
+
 def test_a_cancelled_read_ends_its_query(spark, warehouse):
     frame = read(spark, warehouse, query="SELECT pg_sleep(600)::text AS id")
 
@@ -216,13 +247,6 @@ def test_a_partition_for_each_value_saves_a_shuffle(spark, warehouse):
     warehouse.run("INSERT INTO t VALUES (0, 99)")
     with pytest.raises(Exception, match="has a new value since the read was planned"):
         frame.collect()
-
-
-def test_a_hash_that_could_lose_rows_is_refused(spark, warehouse):
-    warehouse.create_numbers(100)
-    assert ids(read(spark, warehouse, partitionHash="label -- text", numPartitions=2)) == ALL
-    with pytest.raises(Exception, match="does not always give a row the same one value"):
-        ids(read(spark, warehouse, partitionHash="(random() * 9)::int", numPartitions=2))
 
 
 def test_a_password_is_in_no_plan_and_no_arguments(spark, warehouse, capsys):

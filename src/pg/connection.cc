@@ -14,6 +14,7 @@
 #include "core/job.h"
 #include "pg/copy_format.h"
 #include "pg/render.h"
+#include "pg/settings.h"
 #include "pg/url.h"
 
 namespace caravan::pg {
@@ -40,6 +41,10 @@ constexpr auto kSettings = std::to_array<Setting>({
     {0, "synchronize_seqscans = off"},
     {0, "client_min_messages = error"},
     {0, "statement_timeout = 0"},
+    // The server then lets go of the session's locks within minutes if this machine vanishes.
+    {0, "tcp_keepalives_idle = 60"},
+    {0, "tcp_keepalives_interval = 10"},
+    {0, "tcp_keepalives_count = 6"},
     {90500, "row_security = off"},  // A policy that would hide rows is then an error.
     {90600, "idle_in_transaction_session_timeout = 0"},
     // Citus would send on the whole text that a SET came in, and run it again on each node.
@@ -332,6 +337,16 @@ void Connection::ThrowLost() {
 }
 
 void Connection::Close::operator()(pg_conn* connection) const noexcept { PQfinish(connection); }
+
+void PinSettingsAgain(Connection& session) {
+  std::string settings = "SET client_encoding = 'UTF8';";
+  for (const auto& [since, assignment] : kSettings) {
+    if (session.server_version() >= since && !assignment.starts_with("TimeZone")) {
+      settings += fmt::format("SET {};", assignment);
+    }
+  }
+  session.Execute(settings);
+}
 
 std::string ArrayLiteral(std::span<const std::string> elements) {
   std::string literal = "{";

@@ -50,6 +50,18 @@ size_t TokenLength(std::string_view text) {
   return end;
 }
 
+/// Calls `visit(token, at)` for each token outside brackets.
+template <typename Visit>
+void VisitOuterTokens(std::string_view sql, Visit visit) {
+  int depth = 0;
+  for (size_t at = 0; at < sql.size();) {
+    const std::string_view token = sql.substr(at, TokenLength(sql.substr(at)));
+    depth += static_cast<int>(token == "(") - static_cast<int>(token == ")");
+    if (depth <= 0) visit(token, at);
+    at += token.size();
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> SplitScript(std::string_view sql) {
@@ -60,13 +72,36 @@ std::vector<std::string> SplitScript(std::string_view sql) {
     if (!statement.empty()) statements.emplace_back(statement);
     start = end + 1;
   };
-  int depth = 0;
-  for (size_t at = 0; at < sql.size(); at += TokenLength(sql.substr(at))) {
-    depth += static_cast<int>(sql[at] == '(') - static_cast<int>(sql[at] == ')');
-    if (sql[at] == ';' && depth <= 0) end_at(at);
-  }
+  int blocks = 0;  // That an END will close.
+  std::string before;
+  VisitOuterTokens(sql, [&](std::string_view token, size_t at) {
+    if (token == ";" && blocks == 0) end_at(at);
+    if (!IsInWord(token[0])) return;
+    const std::string word = ToLower(token);
+    if ((before == "begin" && word == "atomic") || (blocks > 0 && word == "case")) ++blocks;
+    if (blocks > 0 && word == "end") --blocks;
+    before = word;
+  });
   end_at(sql.size());
   return statements;
+}
+
+std::vector<Word> OuterWords(std::string_view sql) {
+  std::vector<Word> words;
+  VisitOuterTokens(sql, [&](std::string_view token, size_t at) {
+    if (IsInWord(token[0])) words.push_back({ToLower(token), at});
+  });
+  return words;
+}
+
+size_t FindOuterWords(std::string_view sql, std::string_view first, std::string_view second) {
+  const std::vector<Word> words = OuterWords(sql);
+  for (size_t i = 0; i < words.size(); ++i) {
+    const bool is_followed =
+        second.empty() || (i + 1 < words.size() && words[i + 1].text == second);
+    if (words[i].text == first && is_followed) return words[i].at;
+  }
+  return std::string_view::npos;
 }
 
 }  // namespace caravan::pg

@@ -21,6 +21,7 @@ std::string SparkType(const Column& column);
 struct Relation {
   Table table;
   bool is_utf8 = false;
+  bool is_ansi = false;  // The mode of the query that reads it.
   /// The columns whose texts are equal only if their bytes are.
   std::set<std::string> plainly_collated;
   std::map<std::string, std::string> chosen_types;  // By column, where they are not SparkType().

@@ -13,6 +13,7 @@ namespace caravan::spark {
 namespace {
 
 constexpr int kMostPartitions = 100000;
+constexpr int kLongestTimeout = 2000000;  // Seconds, near the server's own limit.
 
 /// Those that the jar reads, those that Spark adds, and those that only tune JDBC.
 constexpr auto kNotForHere = std::to_array<std::string_view>({"binary",
@@ -28,7 +29,7 @@ constexpr auto kNotForHere = std::to_array<std::string_view>({"binary",
                                                               "fetchsize",
                                                               "batchsize",
                                                               "isolationlevel",
-                                                              "querytimeout",
+
                                                               "pushdownoffset",
                                                               "pushdowntablesample",
                                                               "pushdownjoin",
@@ -57,6 +58,18 @@ class Given {
     if (!text.starts_with("env.")) return text;
     const char* const value = std::getenv(text.substr(4).c_str());
     return value == nullptr ? "" : value;
+  }
+
+  /// 0 if it is not given.
+  int Number(std::string_view name, int least, int most) {
+    const std::string text = Text(name);
+    const char* const end = text.data() + text.size();
+    int number = 0;
+    const auto [stop, error] = std::from_chars(text.data(), end, number);
+    if (text.empty() || (error == std::errc() && stop == end && number >= least && number <= most))
+      return number;
+    throw Error(ErrorKind::kUsage, fmt::format("{} is {}, not a number from {} to {}", name,
+                                               Excerpt(text), least, most));
   }
 
   bool Flag(std::string_view name, bool otherwise = false) {
@@ -95,6 +108,7 @@ warehouse::Subject ParseSubject(Given& given) {
   const std::string table = given.Text("dbtable");
   warehouse::Subject subject{.query = given.Text("query"),
                              .setup = given.Text("sessionInitStatement"),
+                             .timeout_seconds = given.Number("queryTimeout", 0, kLongestTimeout),
                              .is_deterministic = given.Flag("deterministic"),
                              .scratch_schema = given.Text("tempSchema")};
   RefuseIf(!table.empty() && !subject.query.empty(), "give dbtable or query, not both");
@@ -112,18 +126,12 @@ warehouse::Subject ParseSubject(Given& given) {
 }
 
 warehouse::Cut ParseCut(Given& given) {
-  warehouse::Cut cut{.column = given.Text("partitionColumn"),
+  warehouse::Cut cut{.count = given.Number("numPartitions", 1, kMostPartitions),
+                     .column = given.Text("partitionColumn"),
                      .lower = given.Text("lowerBound"),
                      .upper = given.Text("upperBound"),
                      .hash = given.Text("partitionHash")};
   if (cut.column.starts_with('"')) cut.column = ParseNameList(cut.column).front();
-  if (const std::string count = given.Text("numPartitions"); !count.empty()) {
-    const char* const end = count.data() + count.size();
-    RefuseIf(std::from_chars(count.data(), end, cut.count).ptr != end || cut.count < 1 ||
-                 cut.count > kMostPartitions,
-             fmt::format("numPartitions is {}, not a number from 1 to {}", Excerpt(count),
-                         kMostPartitions));
-  }
   RefuseIf(!cut.hash.empty() && !cut.column.empty(),
            "give partitionHash or partitionColumn, not both");
   RefuseIf(!cut.hash.empty() && cut.count == 0, "partitionHash needs numPartitions");

@@ -206,19 +206,22 @@ struct Total {
   std::string type;  // PostgreSQL's.
 };
 
-/// A sum that does not fit Spark's type for it is an error, as in its ANSI mode.
-std::optional<Total> SumOf(const Operand& operand, std::string_view distinct) {
-  std::string type = "bigint";
-  if (operand.is_float()) {
-    return Total{fmt::format("sum({}{}::float8)", distinct, operand.value), "double precision"};
-  }
+/// A sum that does not fit Spark's type for it is an error, so one that might not is pushed only in
+/// Spark's ANSI mode.
+std::optional<Total> SumOf(const Operand& operand, std::string_view distinct, bool is_ansi) {
+  std::string type = operand.is_float() ? "double precision" : "bigint";
+  bool may_overflow = operand.type == "long" || operand.type == "double";
   if (operand.is_decimal()) {
     const auto& decimal = static_cast<const arrow::DecimalType&>(*operand.column->arrow_type);
     type = fmt::format("numeric({},{})", std::min(decimal.precision() + 10, 38), decimal.scale());
-  } else if (!operand.is_integer()) {
+    may_overflow = decimal.precision() + 10 > 38;
+  } else if (!operand.is_integer() && !operand.is_float()) {
     return std::nullopt;
   }
-  return Total{fmt::format("sum({}{})::{}", distinct, operand.value, type), type};
+  if (may_overflow && !is_ansi) return std::nullopt;
+  return Total{fmt::format("sum({}{}{})::{}", distinct, operand.value,
+                           operand.is_float() ? "::float8" : "", type),
+               type};
 }
 
 std::string TypeOfValue(const Operand& operand) {
@@ -237,7 +240,7 @@ std::optional<Total> TotalOf(const Expression& aggregate, const Relation& relati
   if (!operand) return std::nullopt;
   const char* const distinct = aggregate.distinct ? "DISTINCT " : "";
   if (op == "COUNT") return Total{fmt::format("count({}{})", distinct, operand->value), "bigint"};
-  if (op == "SUM") return SumOf(*operand, distinct);
+  if (op == "SUM") return SumOf(*operand, distinct, relation.is_ansi);
   if ((op != "MIN" && op != "MAX") || operand->type == "binary") return std::nullopt;
   const std::string function =
       operand->type != "boolean" ? ToLower(op) : (op == "MIN" ? "bool_and" : "bool_or");
@@ -284,9 +287,10 @@ bool Aggregate(std::span<const Expression> groups, std::span<const Expression> a
     const auto operand = FindOperand(group, relation);
     if (!operand || operand->is_float()) return false;  // Spark shows -0.0 as 0.0 there.
     totals.emplace_back(Total{operand->value, TypeOfValue(*operand)});
+    wanted.groups.push_back(operand->column->name);
   }
   for (const Expression& aggregate : aggregates) totals.push_back(TotalOf(aggregate, relation));
-  wanted.groups = groups.size();
+
   for (const auto& total : totals) {
     if (!total) return false;
     wanted.columns.push_back(pg::Type(total->type).MakeColumn(total->sql));

@@ -42,7 +42,7 @@ std::vector<Expression> ToExpressions(const Json& list) {
 
 Relation RelationOf(const Json& request) {
   const Json& described = request.at("relation");
-  Relation relation{.is_utf8 = described.at("utf8")};
+  Relation relation{.is_utf8 = described.at("utf8"), .is_ansi = request.value("ansi", false)};
   for (const Json& json : described.at("columns")) {
     Column column = pg::Type(json.at("base").get<std::string>()).MakeColumn(json.at("name"));
     column.type = json.at("type");
@@ -178,11 +178,13 @@ void Plan(Call& call) {
   const auto wanted = FindWanted(call.request, relation);
   warehouse::Cut& cut = call.options.cut;
   // A user who has chosen partitions wants Spark to work on them.
-  if (!wanted || (wanted->groups > 0 && cut.is_given())) return call.Reply({{"refused", true}});
+  if (!wanted || (!wanted->groups.empty() && cut.is_given()))
+    return call.Reply({{"refused", true}});
   cut.slots = call.request.at("slots");
   const Outline outline =
       SharedRead::Plan(*call.options.Open(call.job), call.options.subject, *wanted, cut);
-  if (wanted->groups > 0 && outline.rows > kMostGroups) return call.Reply({{"refused", true}});
+  if (!wanted->groups.empty() && (!outline.rows || *outline.rows > kMostGroups))
+    return call.Reply({{"refused", true}});
 
   Json plan = {{"way", outline.way}, {"partitions", outline.pieces}, {"values", Json::array()}};
   if (!wanted->totals.empty()) plan["fields"] = FieldsOf(wanted->columns);
@@ -207,7 +209,8 @@ void Hold(Call& call) {
   const Wanted wanted = WantedOf(call.request, relation);
   const auto warehouse = call.options.Open(call.job);
   const auto read = SharedRead::Open(*warehouse, call.options.subject, relation.table.columns,
-                                     wanted, call.options.cut, OutlineOf(call.request.at("plan")));
+                                     wanted, call.options.cut, OutlineOf(call.request.at("plan")),
+                                     [&] { call.Reply({{"locked", true}}); });
   Fitter fitter(wanted.columns, relation.chosen_types, call.job);
   std::map<size_t, Spool> spools;
   for (call.Reply(Json::object());;) {
@@ -224,7 +227,12 @@ void Hold(Call& call) {
     }
     const auto [spool, is_new] =
         spools.try_emplace(partition, call.request.at("folder").get<std::string>());
-    if (is_new) spool->second.Fill(*read, partition, fitter);
+    try {
+      if (is_new) spool->second.Fill(*read, partition, fitter);
+    } catch (const Error& error) {
+      if (wanted.totals.empty() || !error.hint().empty()) throw;
+      throw Error(error.kind(), error.what(), "pushDownAggregate=false leaves aggregates to Spark");
+    }
     call.Reply({{"file", spool->second.path()}});
   }
 }

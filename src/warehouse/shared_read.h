@@ -16,9 +16,10 @@ namespace caravan::warehouse {
 /// Where the rows are.
 struct Subject {
   TableName table;
-  std::string query;  // In place of a table.
-  std::string setup;  // SQL that each session runs first.
-  /// The user vouches that the query or view gives the same rows each time it sees the same data.
+  std::string query;        // In place of a table.
+  std::string setup;        // SQL that each session runs first.
+  int timeout_seconds = 0;  // For each statement.
+  /// The user vouches that the query, view and hash give the same each time they see the same data.
   bool is_deterministic = false;
   std::string scratch_schema;  // For a copy of the rows; by default the current one.
 };
@@ -30,7 +31,7 @@ struct Wanted {
   std::optional<int64_t> limit;  // Each piece may stop there.
   /// If there are any, one for each column: first what to group by, then the aggregates.
   std::vector<std::string> totals;
-  size_t groups = 0;
+  std::vector<std::string> groups;  // The columns that those first ones are made of.
 };
 
 /// How to cut them. With nothing set: by segment, shard or range of pages.
@@ -89,10 +90,12 @@ class SharedRead {
   /// Holds nothing afterwards.
   static Outline Plan(Warehouse& warehouse, const Subject& subject, const Wanted& wanted,
                       const Cut& cut);
-  /// Throws unless the subject still has the `known` columns.
+  /// Throws unless the subject still has the `known` columns. Calls `locked` once it has no more
+  /// locks to wait for.
   static std::unique_ptr<SharedRead> Open(Warehouse& warehouse, const Subject& subject,
                                           const std::vector<Column>& known, const Wanted& wanted,
-                                          const Cut& cut, const Outline& outline);
+                                          const Cut& cut, const Outline& outline,
+                                          const std::function<void()>& locked);
 
   virtual ~SharedRead() = default;
 

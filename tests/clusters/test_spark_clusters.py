@@ -12,6 +12,7 @@ from test_spark_protocol import (
     test_a_task_fails_once_the_snapshot_has_ended,
     test_a_write_whose_driver_goes_leaves_nothing,
     test_an_epoch_is_published_once,
+    test_any_hash_gives_each_row_once,
     test_ddl_that_queues_behind_a_read_waits_for_all_of_it,
     test_each_row_is_read_once_as_of_one_moment,
     test_only_one_attempt_at_a_partition_is_published,
@@ -123,3 +124,17 @@ def test_citus_is_read_as_of_one_moment_without_its_workers(sharded, caravan):
         assert flat(reading.ids()) == list(range(1, 101))
         reading.holder.end()
     sharded.wait_until_left_alone("reference", "t")
+
+
+def test_a_glance_at_citus_does_not_wait_for_writers(spark, sharded):
+    sharded.create_numbers(100)
+    with sharded.connect(autocommit=False) as writer:
+        writer.execute("UPDATE t SET n = 0")
+        assert len(read(spark, sharded).head(5)) == 5
+
+
+def test_a_columnar_table_is_hashed_by_its_columns(sharded, caravan):
+    sharded.run("CREATE TABLE t USING columnar AS SELECT generate_series(1, 100) AS id")
+    reading = Reading(caravan, sharded, numPartitions="2")
+    assert flat(reading.ids()) == list(range(1, 101))
+    reading.holder.end()

@@ -109,8 +109,11 @@ std::vector<std::string> ByValue(const Scan& whole, const Cut& cut,
 /// A hash that each session computes alike: of where the row is, or else of its plainer columns.
 std::string DefaultHash(const Scan& whole) {
   const Definition* const definition = whole.table.definition.get();
-  if (definition != nullptr && definition->root().kind != 'v' && !definition->is_replicated() &&
-      std::ranges::count(definition->members, 'f', &Definition::Member::kind) == 0) {
+  const auto has_ctids = [](const Definition::Member& member) {
+    return member.kind != 'v' && member.kind != 'f' && member.method.empty();
+  };
+  if (definition != nullptr && !definition->is_replicated() &&
+      std::ranges::all_of(definition->members, has_ctids)) {
     return "hashtext(textin(tidout(ctid)))";
   }
   std::vector<std::string> plain;
@@ -124,18 +127,9 @@ std::string DefaultHash(const Scan& whole) {
 std::string UsersHash(const Scan& scan, const std::string& expression) {
   pg::Connection& session = scan.snapshot->leader();
   const auto fields = session.Describe(fmt::format("SELECT {}\n{}", expression, FromSql(scan)));
-  // The planner drops an output that nothing uses, unless it is volatile.
-  const auto plan_with = [&](const std::string& output) {
-    return session
-        .Query(fmt::format("EXPLAIN (VERBOSE, COSTS off) SELECT 1 FROM (SELECT ({}\n) {}) s",
-                           output, FromSql(scan)))
-        .Texts();
-  };
-  if (fields.size() != 1 || plan_with(expression) != plan_with("0")) {
+  if (fields.size() != 1) {
     throw Error(ErrorKind::kUsage,
-                fmt::format("the hash {} does not always give a row the same one value",
-                            Excerpt(expression)),
-                "each partition computes it anew, so rows would be lost or doubled");
+                fmt::format("the hash {} is not one expression", Excerpt(expression)));
   }
   const bool is_integer =
       pg::Type(ResolveTypes(session, fields).front().base_type).family() == pg::Family::kInteger;
@@ -215,6 +209,23 @@ int CountPieces(const Scan& scan, const Sharing& sharing, int slots) {
   const int64_t even = (scan.bytes() / (kPieceBytes * slots) + 1) * slots;
   return static_cast<int>(
       std::max<int64_t>(std::min({even, scan.bytes() / kSmallestPieceBytes, most}), 1));
+}
+
+bool IsImmutable(pg::Connection session, const Table& table, const std::string& expression) {
+  std::vector<std::string> columns;
+  for (const Column& column : table.columns)
+    columns.push_back(QuoteName(column.name) + ' ' + column.type);
+  const std::string name = QuoteName(table.name.name.empty() ? "t" : table.name.name);
+  // An index takes only such an expression, though none of a system column.
+  std::string indexed = expression;
+  constexpr std::string_view kSegment = "gp_segment_id";
+  for (size_t at = 0; (at = indexed.find(kSegment, at)) != std::string::npos;)
+    indexed.replace(at, kSegment.size(), "0");
+  session.Execute("BEGIN");
+  return !session.Attempt([&] {
+    session.Query(fmt::format("CREATE TEMP TABLE {} ({})", name, fmt::join(columns, ", ")));
+    session.Query(fmt::format("CREATE INDEX ON pg_temp.{} ((({}\n) IS NULL))", name, indexed));
+  });
 }
 
 std::vector<std::optional<std::string>> FindValues(const Scan& whole, const std::string& column) {

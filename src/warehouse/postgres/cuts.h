@@ -30,6 +30,10 @@ inline std::string FromSql(const Scan& scan, std::string condition = {}) {
 /// How many pieces suit a table if the user has not said.
 int CountPieces(const Scan& scan, const Sharing& sharing, int slots);
 
+/// Whether the server is sure that an expression of the table's columns gives a row the same value
+/// in every session. `session` is used up.
+bool IsImmutable(pg::Connection session, const Table& table, const std::string& expression);
+
 /// The distinct values of a column, in order and with NULL last. `whole` has one part.
 std::vector<std::optional<std::string>> FindValues(const Scan& whole, const std::string& column);
 

@@ -6,12 +6,30 @@
 
 namespace caravan::postgres {
 
+namespace {
+
+/// The first role to stream owns the table.
+void RequireRights(pg::Connection& session) {
+  const pg::Result role = session.Query(R"(
+    SELECT current_user FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+    WHERE nspname = 'caravan' AND relname = 'epochs' AND NOT (
+      has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+      AND has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'DELETE')))");
+  if (role.empty()) return;
+  throw Error("the role may not keep its stream's epochs in caravan.epochs",
+              fmt::format("GRANT USAGE ON SCHEMA caravan TO {0}; "
+                          "GRANT SELECT, INSERT, DELETE ON caravan.epochs TO {0}",
+                          QuoteName(role[0].Text(0))));
+}
+
+}  // namespace
+
 void InstallEpochs(pg::Connection& session) {
   const auto lacks = [&](const char* sql) { return session.Query(sql).empty(); };
   const char* const table = R"(
     SELECT 1 FROM pg_catalog.pg_class JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
     WHERE nspname = 'caravan' AND relname = 'epochs')";
-  if (!lacks(table)) return;
+  if (!lacks(table)) return RequireRights(session);
   const auto error = session.Attempt([&] {
     session.Execute("BEGIN");
     session.Execute(TurnSql("pg_advisory_xact_lock", Turn::kSetup));

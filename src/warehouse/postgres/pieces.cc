@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "pg/settings.h"
 #include "warehouse/postgres/copy_source.h"
 #include "warehouse/postgres/sharing.h"
 
@@ -40,11 +41,13 @@ std::shared_ptr<Snapshot> Import(Postgres& server, const warehouse::Subject& sub
 
 pg::Connection ConnectToRead(Postgres& warehouse, const warehouse::Subject& subject) {
   pg::Connection session = warehouse.Connect();
-  // The server then lets go of the locks within minutes if this machine vanishes.
-  session.Execute(
-      "SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10; "
-      "SET tcp_keepalives_count = 6");
-  if (!subject.setup.empty()) session.Execute(subject.setup);
+  if (!subject.setup.empty()) {
+    session.Execute(subject.setup);
+    pg::PinSettingsAgain(session);
+  }
+  if (subject.timeout_seconds > 0) {
+    session.Execute(fmt::format("SET statement_timeout = '{}s'", subject.timeout_seconds));
+  }
   return session;
 }
 

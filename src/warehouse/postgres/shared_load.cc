@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "pg/script.h"
 #include "warehouse/postgres/delegate.h"
 #include "warehouse/postgres/destination.h"
@@ -16,10 +18,35 @@ constexpr auto kNone = std::string::npos;
 /// Abandons the publishing transaction.
 class EpochIsIn : public std::exception {};
 
-/// Anywhere, and in any case.
-bool Mentions(const std::string& sql, std::initializer_list<std::string_view> words) {
-  const std::string lower = ToLower(sql);
-  return std::ranges::any_of(words, [&](auto word) { return lower.find(word) != kNone; });
+bool StartsWithAny(const std::vector<pg::Word>& words,
+                   std::initializer_list<std::string_view> firsts) {
+  return !words.empty() && std::ranges::count(firsts, words[0].text) > 0;
+}
+
+void RefuseTransactionControl(const std::string& sql, std::string_view when) {
+  for (const std::string& statement : pg::SplitScript(sql)) {
+    const std::vector<pg::Word> words = pg::OuterWords(statement);
+    if (StartsWithAny(words, {"begin", "start", "commit", "end", "abort"}) ||
+        (StartsWithAny(words, {"rollback"}) && pg::FindOuterWords(statement, "to") == kNone) ||
+        (StartsWithAny(words, {"prepare"}) && words.size() > 1 && words[1].text == "transaction")) {
+      throw Error(ErrorKind::kUsage,
+                  fmt::format("the SQL to run {} the write has {}", when, Excerpt(statement)),
+                  "leave that out: it all runs in the transaction that publishes the rows");
+    }
+  }
+}
+
+/// The script up to its last statement that may make, change or drop a table.
+std::string UpToLastDdl(const std::string& sql) {
+  std::string so_far;
+  std::string wanted;
+  for (const std::string& statement : pg::SplitScript(sql)) {
+    so_far += statement + "\n;";
+    if (StartsWithAny(pg::OuterWords(statement), {"create", "alter", "drop", "do", "call"})) {
+      wanted = so_far;
+    }
+  }
+  return wanted;
 }
 
 void Run(pg::Connection& session, const Dialect& dialect, const std::string& sql) {
@@ -55,7 +82,9 @@ class DelegatedLoad final : public warehouse::SharedLoad, Delegate {
   }
 
   void Start(const Table& rows, const warehouse::LoadOptions& options) {
-    if (Mentions(scripts_.create_clause, {"distributed"}) &&
+    RefuseTransactionControl(scripts_.before, "before");
+    RefuseTransactionControl(scripts_.after, "after");
+    if (pg::FindOuterWords(scripts_.create_clause, "distributed") != kNone &&
         (options.reference || !options.distributed_by.empty())) {
       throw Error(ErrorKind::kUsage, "the table's distribution is given twice");
     }
@@ -91,12 +120,11 @@ class DelegatedLoad final : public warehouse::SharedLoad, Delegate {
 
  private:
   std::optional<Table> Describe(pg::Connection& session, const TableName& name) override {
-    if (!Mentions(scripts_.before, {"create", "alter", "drop"})) {
-      return warehouse_.Describe(session, name);
-    }
+    const std::string ddl = UpToLastDdl(scripts_.before);
+    if (ddl.empty()) return warehouse_.Describe(session, name);
     // Only a trial tells what such a script makes of the target.
     session.Execute("BEGIN");
-    RunWithin(session, scripts_.before, "before");
+    RunWithin(session, ddl, "before");
     auto table = warehouse_.Describe(session, name);
     session.Execute("ROLLBACK");
     return table;
@@ -104,9 +132,10 @@ class DelegatedLoad final : public warehouse::SharedLoad, Delegate {
 
   [[nodiscard]] std::string CreateClause(const std::string& distribution) const override {
     std::string clause = scripts_.create_clause + '\n';
-    if (Mentions(clause, {"distributed"})) return clause;
+    if (pg::FindOuterWords(clause, "distributed") != kNone) return clause;
     // Greenplum wants it after the storage options, and before the partitions.
-    const size_t partitions = std::min(ToLower(clause).find("partition"), clause.size());
+    const size_t partitions =
+        std::min(pg::FindOuterWords(clause, "partition", "by"), clause.size());
     return clause.insert(partitions, distribution + ' ');
   }
 
@@ -141,22 +170,12 @@ class DelegatedLoad final : public warehouse::SharedLoad, Delegate {
   }
 
   void RunWithin(pg::Connection& session, const std::string& sql, std::string_view when) const {
-    for (const std::string& statement : pg::SplitScript(sql)) {
-      const std::string lower = ToLower(statement);
-      if (lower != "commit" && lower != "rollback" && lower != "begin") continue;
-      throw Error(ErrorKind::kUsage,
-                  fmt::format("the SQL to run {} the write has a {}", when, statement),
-                  "it runs in the transaction that publishes the rows, and must not end that");
-    }
     try {
       Run(session, warehouse_.dialect(), sql);
     } catch (const pg::ServerError& error) {
       throw Error(fmt::format("the SQL to run {} the write failed: {}", when, error.what()),
                   error.hint());
     }
-    if (session.is_in_transaction()) return;
-    throw Error(ErrorKind::kOutcomeUnknown,
-                fmt::format("the SQL to run {} the write ended its transaction", when));
   }
 
   /// Every stager holds a lock on the receipts, so once they are dropped none is left or can start.

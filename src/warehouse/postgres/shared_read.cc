@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
+#include "pg/script.h"
 #include "warehouse/postgres/cuts.h"
 #include "warehouse/postgres/hidden.h"
 #include "warehouse/postgres/pieces.h"
@@ -22,7 +24,16 @@ using enum Outline::Way;
 /// More than this is copied on the server, rather than relayed through one process.
 constexpr double kMostRelayedBytes = 1 << 30;
 
-enum class Purpose : std::uint8_t { kPlanning, kSharing, kRelaying, kCopying };
+/// As many rows as show() and head() ask for. One session fetches them.
+constexpr int64_t kMostInAGlance = 1001;
+constexpr double kRowBytes = 8;  // Beside its values.
+constexpr const char* kHashColumn = "_caravan_hash";
+
+enum class Purpose : std::uint8_t { kGlancing, kSharing, kRelaying, kCopying };
+
+bool IsGlance(const Wanted& wanted) {
+  return wanted.totals.empty() && wanted.limit && *wanted.limit <= kMostInAGlance;
+}
 
 /// Has all the subject's columns.
 Scan OpenScan(Postgres& warehouse, const Subject& subject, Purpose purpose) {
@@ -43,9 +54,9 @@ Scan OpenScan(Postgres& warehouse, const Subject& subject, Purpose purpose) {
         subject.query);  // Waits out a TRUNCATE, which would leave the snapshot no rows.
     options.settings += "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;";
   }
-  // A cluster's snapshot may pause its writers, which planning has no need of.
+  // A cluster's snapshot may pause its writers, which a glance has no need of.
   const auto snapshot =
-      purpose == Purpose::kPlanning
+      purpose == Purpose::kGlancing
           ? std::make_shared<Snapshot>(std::move(leader), relations, options, warehouse.job())
           : warehouse.TakeSnapshot(std::move(leader), relations, options);
   const Dialect& dialect = warehouse.dialect();
@@ -60,17 +71,21 @@ Scan Whole(Scan scan) {
   return scan;
 }
 
+std::string LimitSql(const Wanted& wanted) {
+  return wanted.limit ? fmt::format(" LIMIT {}", *wanted.limit) : "";
+}
+
 std::string SelectSql(const Wanted& wanted, const Portion& portion) {
   const std::string from = portion.FromSql();
-  const std::string limit = wanted.limit ? fmt::format(" LIMIT {}", *wanted.limit) : "";
+  const std::string limit = LimitSql(wanted);
   if (wanted.columns.empty()) {
     return fmt::format("SELECT count(*) FROM (SELECT 1 {}{}) counted", from, limit);
   }
   if (!wanted.totals.empty()) {
     return fmt::format(
         "SELECT {} {}{}{}", fmt::join(wanted.totals, ", "), from,
-        Clause(" GROUP BY {}",
-               fmt::to_string(fmt::join(std::span(wanted.totals).first(wanted.groups), ", "))),
+        Clause(" GROUP BY {}", fmt::to_string(fmt::join(
+                                   std::span(wanted.totals).first(wanted.groups.size()), ", "))),
         limit);
   }
   const Scan& scan = *portion.scan;
@@ -105,34 +120,55 @@ std::string FindScratchSchema(pg::Connection& session, const Subject& subject) {
   return found.empty() ? "" : found[0].Text(0);
 }
 
-/// Returns the likely bytes. A size that is too small would have a huge table taken for a tiny one,
-/// so the planner's word is checked against the table's real size.
-double Weigh(const Scan& whole, const Wanted& wanted, const Sharing& sharing, Outline& outline) {
+Estimate Explain(const Scan& scan, const std::string& sql, const Sharing& sharing) {
+  return sharing.ReadPlan(scan.snapshot->leader().Query("EXPLAIN " + sql).Texts());
+}
+
+/// The rows of `wanted`, before any totals. Too small a size would have a huge table taken for a
+/// tiny one, so the planner's word is checked against the table's real size.
+Estimate EstimateRows(const Scan& whole, const Wanted& wanted, const Sharing& sharing) {
   constexpr double kLeastShare = 0.01;  // Stale statistics can make any condition look selective.
   constexpr double kMostSlack = 8;      // Row headers, free space and guesses at compression.
-  constexpr double kRowBytes = 8;
-  const auto explain = [&](const std::string& sql) {
-    return sharing.ReadPlan(whole.snapshot->leader().Query("EXPLAIN " + sql).Texts());
-  };
-  const Wanted unlimited{wanted.columns, wanted.where, {}, wanted.totals, wanted.groups};
-  Estimate chosen = explain(wanted.columns.empty() ? "SELECT 1 " + FromSql(whole)
-                                                   : SelectSql(unlimited, {&whole}));
-  const bool is_stored = IsStored(whole.table);
-  if (is_stored && wanted.totals.empty()) {
-    Estimate all = chosen;  // Unless the role may read every column.
-    whole.snapshot->leader().Attempt(
-        [&] { all = explain("SELECT * FROM " + whole.parts.front().from); });
-    chosen.rows = std::max(chosen.rows, all.rows * kLeastShare);
+  const std::vector<std::string> names =
+      wanted.totals.empty() ? Table{.columns = wanted.columns}.column_names() : wanted.groups;
+  Estimate chosen = Explain(
+      whole, fmt::format("SELECT {} {}", names.empty() ? "1" : QuoteNames(names), FromSql(whole)),
+      sharing);
+  if (!IsStored(whole.table)) return chosen;
+  Estimate all = chosen;  // Unless the role may read every column.
+  whole.snapshot->leader().Attempt(
+      [&] { all = Explain(whole, "SELECT * FROM " + whole.parts.front().from, sharing); });
+  chosen.rows = std::max(chosen.rows, all.rows * kLeastShare);
+  if (whole.bytes() > kLargeTableBytes) {
     const double least = static_cast<double>(whole.bytes()) / kMostSlack;
-    if (least > kLargeTableBytes / kMostSlack) {
-      chosen.rows *= std::max(least / (std::max(all.rows, 1.0) * (all.width + kRowBytes)), 1.0);
-    }
+    chosen.rows *= std::max(least / (std::max(all.rows, 1.0) * (all.width + kRowBytes)), 1.0);
   }
-  if (!wanted.totals.empty() && wanted.groups == 0) chosen.rows = 1;
-  if (wanted.limit) chosen.rows = std::min(chosen.rows, static_cast<double>(*wanted.limit));
-  const double bytes = std::min(chosen.rows * (chosen.width + kRowBytes), 1e18);
-  if (is_stored || !wanted.totals.empty()) {
-    outline.rows = static_cast<int64_t>(std::min(chosen.rows, 1e18));
+  return chosen;
+}
+
+/// Without them, the planner takes any column to have 200 values.
+bool HasStatistics(const Scan& whole, const std::vector<std::string>& columns) {
+  const TableName& name = whole.table.name;
+  const pg::Result known = whole.snapshot->leader().Query(
+      "SELECT DISTINCT attname FROM pg_catalog.pg_stats WHERE schemaname = $1 AND tablename = $2 "
+      "AND attname = ANY($3::name[])",
+      {name.schema, name.name, pg::ArrayLiteral(columns)});
+  return known.size() == std::ssize(columns);
+}
+
+/// Returns the likely bytes. The outline gets them only if they are more than a guess.
+double Weigh(const Scan& whole, const Wanted& wanted, const Sharing& sharing, Outline& outline) {
+  constexpr double kTotalBytes = 16;
+  const bool is_one_row = !wanted.totals.empty() && wanted.groups.empty();
+  Estimate estimate = is_one_row ? Estimate{.rows = 1} : EstimateRows(whole, wanted, sharing);
+  estimate.width += kTotalBytes * static_cast<double>(wanted.totals.size() - wanted.groups.size());
+  if (!wanted.groups.empty() && HasStatistics(whole, wanted.groups)) {
+    estimate.rows = Explain(whole, SelectSql(wanted, {&whole}), sharing).rows;
+  }
+  if (wanted.limit) estimate.rows = std::min(estimate.rows, static_cast<double>(*wanted.limit));
+  const double bytes = std::min(estimate.rows * (estimate.width + kRowBytes), 1e18);
+  if (is_one_row || IsStored(whole.table)) {
+    outline.rows = static_cast<int64_t>(std::min(estimate.rows, 1e18));
     outline.bytes = static_cast<int64_t>(bytes);
   }
   return bytes;
@@ -146,6 +182,17 @@ void RequireColumns(const Table& table, const std::vector<Column>& known) {
                             Excerpt(column.name)),
                 "load it again");
   }
+}
+
+/// A table that is read by its root would also show the partitions that are attached meanwhile.
+void KeepToMembers(Scan& scan) {
+  const Definition* const table = scan.table.definition.get();
+  if (table == nullptr || !table->is_table() || scan.parts.front().from != table->root().name.sql())
+    return;
+  if (table->is_partitioned() && table->root().kind != 'p') return;  // Greenplum 6 needs our lock.
+  const auto oids = std::views::transform(table->members, &Definition::Member::oid);
+  scan.where =
+      fmt::format("tableoid = ANY('{}'){}", NumberArray(oids), Clause(" AND {}", scan.where));
 }
 
 /// The rows of a scan, in a hidden table that is dropped with it.
@@ -163,18 +210,20 @@ class Copy {
     }
   }
 
-  /// Ends the snapshot of `whole`.
+  /// Ends the snapshot of `whole`. A hash is computed just once, into kHashColumn.
   TableName Fill(const Scan& whole, const Subject& subject, const Wanted& wanted, const Cut& cut) {
     Table kept{.columns = wanted.columns};
     if (!cut.column.empty()) {
       const Column& column = whole.table.columns[whole.table.Require(cut.column)];
       if (!kept.HasAll({column.name})) kept.columns.push_back(column);
     }
-    if (!cut.hash.empty() || kept.columns.empty()) kept = whole.table;
+    std::vector<std::string> outputs;
+    for (const Column& column : kept.columns) outputs.push_back(QuoteName(column.name));
+    outputs.push_back(fmt::format("({}\n) AS {}", cut.hash.empty() ? "0" : cut.hash, kHashColumn));
     pg::Connection& session = whole.snapshot->leader();
     const TableName name = names_.Hide({FindScratchSchema(session, subject), ""});
-    session.Query(fmt::format("CREATE UNLOGGED TABLE {} AS {}\n{}", name.sql(),
-                              SelectSql({.columns = kept.columns, .limit = wanted.limit}, {&whole}),
+    session.Query(fmt::format("CREATE UNLOGGED TABLE {} AS SELECT {} {}{} {}", name.sql(),
+                              fmt::join(outputs, ", "), FromSql(whole), LimitSql(wanted),
                               Sharing::Of(warehouse_).AnywhereClause()));
     whole.snapshot->Confirm(whole.table);
     session.Execute("COMMIT");
@@ -190,17 +239,18 @@ class Copy {
 class HeldRead final : public warehouse::SharedRead {
  public:
   HeldRead(Postgres& warehouse, const Subject& subject, const std::vector<Column>& known,
-           Wanted wanted, const Cut& cut, const Outline& outline)
+           Wanted wanted, Cut cut, const Outline& outline, const std::function<void()>& locked)
       : job_(warehouse.job()), wanted_(std::move(wanted)), is_relayed_(outline.way == kRelayed) {
-    const Purpose purpose = outline.way == kShared ? Purpose::kSharing : Purpose::kRelaying;
-    Scan scan = OpenScan(warehouse, subject, outline.way == kCopied ? Purpose::kCopying : purpose);
+    Purpose purpose = outline.way == kShared ? Purpose::kSharing : Purpose::kCopying;
+    if (is_relayed_) purpose = IsGlance(wanted_) ? Purpose::kGlancing : Purpose::kRelaying;
+    Scan scan = OpenScan(warehouse, subject, purpose);
+    locked();
     RequireColumns(scan.table, known);
     scan.where = wanted_.where;
     if (outline.way == kCopied) {
       const TableName copy = copy_.emplace(warehouse).Fill(Whole(scan), subject, wanted_, cut);
-      const TableName alias = scan.table.name;
       scan = OpenScan(warehouse, {.table = copy, .setup = subject.setup}, Purpose::kSharing);
-      scan.table.name = alias;
+      if (!cut.hash.empty()) cut.hash = kHashColumn;
     }
     whole_ = Whole(scan);
     if (is_relayed_) {
@@ -209,7 +259,8 @@ class HeldRead final : public warehouse::SharedRead {
     }
     Sharing& sharing = Sharing::Of(warehouse);
     located_ = sharing.Locate(scan);
-    for (const Scan& each : located_) {
+    for (Scan& each : located_) {
+      KeepToMembers(each);
       exported_[&each] =
           each.snapshot->leader().Query("SELECT pg_catalog.pg_export_snapshot()")[0].Text(0);
     }
@@ -242,14 +293,21 @@ class HeldRead final : public warehouse::SharedRead {
   bool IsInTheWay() override {
     // Citus takes its locks on the workers first, where another of our sessions holds the table.
     const auto has_waiter = [this](const Scan& scan) {
-      const pg::Result waiting = scan.snapshot->leader().Query(R"(
-        SELECT 1 FROM pg_catalog.pg_locks WHERE NOT granted AND relation IN (
-          SELECT relation FROM pg_catalog.pg_locks WHERE pid = (SELECT pg_backend_pid())
-          UNION ALL SELECT oid FROM pg_catalog.pg_class WHERE relname = $1))",
-                                                               {whole_.table.name.name});
+      const pg::Result waiting =
+          scan.snapshot->leader().Query(R"(
+        WITH locks AS (
+          SELECT * FROM pg_catalog.pg_locks
+          WHERE database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()))
+        SELECT 1 FROM locks WHERE NOT granted AND relation IN (
+          SELECT relation FROM locks WHERE pid = (SELECT pg_backend_pid())
+          UNION ALL SELECT c.oid FROM pg_catalog.pg_class c
+          JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2))",
+                                        {whole_.table.name.schema, whole_.table.name.name});
       return !waiting.empty();
     };
-    return has_waiter(whole_) || std::ranges::any_of(located_, has_waiter);
+    return has_waiter(whole_) || std::ranges::any_of(located_, [&](const Scan& scan) {
+             return scan.snapshot != whole_.snapshot && has_waiter(scan);
+           });
   }
 
  private:
@@ -265,25 +323,38 @@ class HeldRead final : public warehouse::SharedRead {
   int64_t piece_bytes_ = 0;
 };
 
+std::string WhyUnshared(Postgres& warehouse, const Scan& scan, const Subject& subject,
+                        const Cut& cut) {
+  if (!subject.is_deterministic) {
+    if (!IsStored(scan.table)) return "a query or view may give other rows each time it runs";
+    if (!cut.hash.empty() &&
+        !IsImmutable(ConnectToRead(warehouse, subject), scan.table, cut.hash)) {
+      return "the hash may give a row another value in each session";
+    }
+  }
+  return Sharing::Of(warehouse).WhyUnshared(scan);
+}
+
 Outline Plan(Postgres& warehouse, const Subject& subject, const Wanted& wanted, const Cut& cut) {
   Sharing& sharing = Sharing::Of(warehouse);
-  Scan scan = OpenScan(warehouse, subject, Purpose::kPlanning);
+  Scan scan = OpenScan(warehouse, subject, Purpose::kGlancing);
   scan.where = wanted.where;
   const Scan whole = Whole(scan);
   if (!cut.column.empty()) static_cast<void>(scan.table.Require(cut.column));
   Outline outline{.way = kRelayed};
   const double bytes = Weigh(whole, wanted, sharing, outline);
-  if (!wanted.totals.empty()) return outline;
+  if (!wanted.totals.empty() || (IsGlance(wanted) && !cut.is_given())) return outline;
 
-  const std::string obstacle = IsStored(scan.table) || subject.is_deterministic
-                                   ? sharing.WhyUnshared(scan)
-                                   : "a query or view may give other rows each time it runs";
+  const std::string obstacle = WhyUnshared(warehouse, scan, subject, cut);
   if (obstacle.empty()) {
     outline.way = kShared;
     outline.pieces = IsStored(scan.table) ? CountPieces(scan, sharing, cut.slots) : 1;
   } else {
-    const bool may_be_ordered = ToLower(subject.query).find("order") != std::string::npos;
-    if (!cut.is_given() && (bytes < kMostRelayedBytes || may_be_ordered)) return outline;
+    if (!cut.is_given() && bytes < kMostRelayedBytes) return outline;
+    if (!cut.is_given() && pg::FindOuterWords(subject.query, "order", "by") != std::string::npos) {
+      warehouse.job().Note("one session reads all the rows, as one partition, to keep their order");
+      return outline;
+    }
     if (FindScratchSchema(scan.snapshot->leader(), subject).empty()) {
       warehouse.job().Note(fmt::format(
           "one session reads all the rows, as one partition, since {} and the role has no "
@@ -312,7 +383,7 @@ using postgres::Postgres;
 
 Description SharedRead::Describe(Warehouse& warehouse, const Subject& subject) {
   const postgres::Scan scan =
-      postgres::OpenScan(dynamic_cast<Postgres&>(warehouse), subject, postgres::Purpose::kPlanning);
+      postgres::OpenScan(dynamic_cast<Postgres&>(warehouse), subject, postgres::Purpose::kGlancing);
   return {scan.table, scan.snapshot->leader().Query("SHOW server_encoding")[0].Text(0) == "UTF8"};
 }
 
@@ -323,9 +394,10 @@ Outline SharedRead::Plan(Warehouse& warehouse, const Subject& subject, const Wan
 
 std::unique_ptr<SharedRead> SharedRead::Open(Warehouse& warehouse, const Subject& subject,
                                              const std::vector<Column>& known, const Wanted& wanted,
-                                             const Cut& cut, const Outline& outline) {
+                                             const Cut& cut, const Outline& outline,
+                                             const std::function<void()>& locked) {
   return std::make_unique<postgres::HeldRead>(dynamic_cast<Postgres&>(warehouse), subject, known,
-                                              wanted, cut, outline);
+                                              wanted, cut, outline, locked);
 }
 
 }  // namespace caravan::warehouse

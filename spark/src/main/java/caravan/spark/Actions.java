@@ -2,9 +2,11 @@ package caravan.spark;
 
 import java.util.HashMap;
 import java.util.LinkedHashSet;
+import java.util.List;
 import java.util.Map;
 import java.util.Properties;
 import java.util.Set;
+import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import org.apache.spark.scheduler.SparkListener;
@@ -27,7 +29,7 @@ final class Actions extends SparkListener {
   private static final long PATIENCE_NANOS = TimeUnit.MINUTES.toNanos(2);
 
   private final Consumer<String> onEnd;
-  private final Map<Integer, Integer> jobOfStage = new HashMap<>();
+  private final Map<Integer, List<Integer>> stagesOfJob = new TreeMap<>();
   private final Map<String, Stage> stages = new HashMap<>();
   private final Set<String> ended = new LinkedHashSet<>();
 
@@ -50,15 +52,17 @@ final class Actions extends SparkListener {
     return stages.get(id + "." + attempt);
   }
 
+  synchronized boolean hasJobs() {
+    return !stagesOfJob.isEmpty();
+  }
+
   synchronized boolean hasEnded(String action) {
     return ended.contains(action);
   }
 
   @Override
   public synchronized void onJobStart(SparkListenerJobStart job) {
-    for (int stage : Stage.listOf(job, "stageIds", Integer.class)) {
-      jobOfStage.put(stage, job.jobId());
-    }
+    stagesOfJob.put(job.jobId(), Stage.listOf(job, "stageIds", Integer.class));
   }
 
   @Override
@@ -68,8 +72,7 @@ final class Actions extends SparkListener {
     String execution = properties == null ? null : properties.getProperty(EXECUTION_ID);
     // A thread may have inherited the id of a query that is over.
     boolean isOfQuery = execution != null && !hasEnded(Stage.query(execution));
-    String action =
-        isOfQuery ? Stage.query(execution) : Stage.job(jobOfStage.getOrDefault(info.stageId(), -1));
+    String action = isOfQuery ? Stage.query(execution) : Stage.job(jobOf(info.stageId()));
     stages.put(info.stageId() + "." + info.attemptNumber(), new Stage(info, action, isOfQuery));
     notifyAll();
   }
@@ -77,7 +80,7 @@ final class Actions extends SparkListener {
   @Override
   public void onJobEnd(SparkListenerJobEnd job) {
     synchronized (this) {
-      jobOfStage.values().removeIf(id -> id == job.jobId());
+      stagesOfJob.remove(job.jobId());
     }
     end(Stage.job(job.jobId()));
   }
@@ -92,6 +95,14 @@ final class Actions extends SparkListener {
   @Override
   public void onUnpersistRDD(SparkListenerUnpersistRDD event) {
     onEnd.accept(Stage.cache(event.rddId()));
+  }
+
+  /** The first of those that need it, as the scheduler takes it. */
+  private int jobOf(int stage) {
+    return stagesOfJob.keySet().stream()
+        .filter(job -> stagesOfJob.get(job).contains(stage))
+        .findFirst()
+        .orElse(-1);
   }
 
   private void end(String action) {

@@ -10,6 +10,7 @@ import org.apache.spark.sql.connector.catalog.TableCapability;
 import org.apache.spark.sql.connector.read.ScanBuilder;
 import org.apache.spark.sql.connector.write.LogicalWriteInfo;
 import org.apache.spark.sql.connector.write.WriteBuilder;
+import org.apache.spark.sql.internal.SQLConf;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
@@ -50,6 +51,7 @@ final class CaravanTable implements SupportsRead, SupportsWrite {
     ObjectNode request = Json.request(options);
     request.set("relation", describe().get("relation"));
     request.set("fields", Json.fields(schema));
+    request.put("ansi", SQLConf.get().ansiEnabled());
     return new Pushdown(name(), options, request, schema);
   }
 

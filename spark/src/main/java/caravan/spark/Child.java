@@ -32,7 +32,7 @@ final class Child implements AutoCloseable {
             return thread;
           });
 
-  private static final Logger LOG = LoggerFactory.getLogger(Caravan.class);
+  static final Logger LOG = LoggerFactory.getLogger(Caravan.class);
   private static final long DETOUR_NANOS = TimeUnit.MINUTES.toNanos(5);
 
   /** When the segments last failed to reach a task of this JVM, which takes seconds to find out. */

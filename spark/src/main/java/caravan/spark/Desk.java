@@ -11,6 +11,8 @@ import java.util.Map;
 import java.util.Set;
 import java.util.UUID;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Predicate;
+import java.util.stream.Collectors;
 import org.apache.spark.SparkContext;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.rpc.RpcCallContext;
@@ -32,6 +34,7 @@ import scala.runtime.BoxedUnit;
  */
 final class Desk implements RpcEndpoint {
   private static final int MOST_IDLE = 8; // Each has a session.
+  private static final int LONG_WAIT_SECONDS = 5;
   private static volatile Desk current;
 
   private final String name = "caravan-" + UUID.randomUUID();
@@ -143,16 +146,41 @@ final class Desk implements RpcEndpoint {
     }
   }
 
+  private synchronized void endOverdue(long lastBusy) {
+    openRounds(round -> round.hasWaitedEnough(lastBusy)).forEach(round -> round.snapshot.end());
+  }
+
+  private synchronized List<Reading.Round> openRounds(Predicate<Reading.Round> wanted) {
+    return open.stream().filter(wanted).collect(Collectors.toList());
+  }
+
+  /**
+   * DDL that is queued behind one scan of an action holds up the next scan of that table, and the
+   * server cannot see that they wait for each other.
+   */
+  private void breakDeadlock(Reading.Round waiting) {
+    if (!waiting.hasWarned) {
+      waiting.hasWarned = true;
+      Child.LOG.warn("a read is waiting for a lock or, on Citus, for the writes under way to end");
+    }
+    if (openRounds(waiting::sharesAnActionWith).stream().anyMatch(r -> r.snapshot.isInTheWay())) {
+      waiting.snapshot.end(
+          new CaravanException(
+              "one scan of this query is waiting behind a statement that waits for another of its"
+                  + " scans",
+              "run it again once that ALTER, TRUNCATE or DROP is done"));
+    }
+  }
+
   /** An idle snapshot gives way to anyone who wants its tables. */
   private void watch() {
     try {
-      while (!context.isStopped()) {
-        TimeUnit.MILLISECONDS.sleep(500);
-        for (Reading.Round round : idle()) {
-          if (round.hasWaitedEnough() || round.snapshot.isInTheWay()) {
-            endIfIdle(round);
-          }
-        }
+      for (long lastBusy = System.nanoTime(); !context.isStopped(); TimeUnit.SECONDS.sleep(1)) {
+        lastBusy = actions.hasJobs() ? System.nanoTime() : lastBusy;
+        endOverdue(lastBusy);
+        openRounds(round -> round.snapshot.secondsWaited() >= LONG_WAIT_SECONDS)
+            .forEach(this::breakDeadlock);
+        idle().stream().filter(round -> round.snapshot.isInTheWay()).forEach(this::endIfIdle);
       }
     } catch (InterruptedException error) {
       Thread.currentThread().interrupt();

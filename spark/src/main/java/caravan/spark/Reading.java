@@ -1,9 +1,12 @@
 package caravan.spark;
 
 import com.fasterxml.jackson.databind.node.ObjectNode;
+import java.util.ArrayList;
 import java.util.BitSet;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.HashSet;
+import java.util.LinkedList;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -19,6 +22,8 @@ import org.apache.spark.sql.util.CaseInsensitiveStringMap;
  * kept from an earlier one. The {@link Desk}'s lock guards all of it.
  */
 final class Reading {
+  private static final int MOST_UNFINISHED = 32;
+
   final String id = UUID.randomUUID().toString();
 
   private final ObjectNode request;
@@ -30,7 +35,8 @@ final class Reading {
   /** By the action, cache or shuffle that has rows of them. */
   private final Map<String, Round> rounds = new HashMap<>();
 
-  private Round latest;
+  /** The latest that began outside a query, and have partitions unread; the newest first. */
+  private final LinkedList<Round> unfinished = new LinkedList<>();
 
   Reading(CaseInsensitiveStringMap options, ObjectNode request, ObjectNode plan) {
     this.request = request;
@@ -46,22 +52,18 @@ final class Reading {
     Round round = findEarlier(stage, caches, partition);
     if (round != null && round.snapshot.hasEnded() && !round.actions.contains(stage.action)) {
       if (!mayMix) {
-        throw new CaravanException(
-            "Spark has kept some partitions of this read and wants others, but their snapshot has"
-                + " ended, so rows that have changed since could be lost or doubled",
-            "unpersist the DataFrame or load it again; mixSnapshots=true takes that risk");
+        throw mixing("their snapshot has ended");
       }
       round = null;
     }
     if (round == null) {
-      round = rounds.containsKey(stage.action) ? rounds.get(stage.action) : new Round();
+      round = rounds.containsKey(stage.action) ? rounds.get(stage.action) : new Round(stage);
     }
 
-    latest = round;
     round.read.set(partition);
     round.actions.add(stage.action);
     round.caches.addAll(caches);
-    round.mayGoOn |= !stage.isOfQuery;
+    unfinished.removeIf(each -> each.read.cardinality() == partitions);
     rounds.put(stage.action, round);
     if (stage.shuffle != null) {
       rounds.put(stage.shuffle, round);
@@ -84,9 +86,31 @@ final class Reading {
     } else if (stage.shuffle != null) {
       return rounds.get(stage.shuffle);
     }
-    // Outside a query, take() and toLocalIterator() run a job for each few partitions.
-    boolean goesOn = !stage.isOfQuery && !rounds.containsKey(stage.action);
-    return goesOn && latest != null && !latest.read.get(partition) ? latest : null;
+    return stage.isOfQuery || rounds.containsKey(stage.action)
+        ? null
+        : findUnfinished(stage, partition);
+  }
+
+  /** Outside a query, take() and toLocalIterator() run a job for each few partitions. */
+  private Round findUnfinished(Stage stage, int partition) {
+    List<Round> alike = new ArrayList<>(unfinished);
+    alike.removeIf(each -> each.read.get(partition) || !each.first.callSite.equals(stage.callSite));
+    // PySpark's take() makes another RDD for each job.
+    if (alike.stream().anyMatch(each -> each.first.lastRdd == stage.lastRdd)) {
+      alike.removeIf(each -> each.first.lastRdd != stage.lastRdd);
+    }
+    if (alike.size() > 1 && stage.callSite.contains("Iterator") && !mayMix) {
+      throw mixing("it cannot be told which of two iterators is asking");
+    }
+    return alike.isEmpty() ? null : alike.get(0);
+  }
+
+  private static CaravanException mixing(String why) {
+    return new CaravanException(
+        "Spark has kept some partitions of this read and wants others, but "
+            + why
+            + ", so rows that have changed since could be lost or doubled",
+        "unpersist the DataFrame or load it again; mixSnapshots=true takes that risk");
   }
 
   /** An action has ended, or a cache is gone. */
@@ -97,14 +121,23 @@ final class Reading {
   /** One snapshot, and what has been read under it. */
   final class Round {
     final Snapshot snapshot;
+    boolean hasWarned;
 
     private final BitSet read = new BitSet();
     private final Set<String> actions = new HashSet<>();
     private final Set<String> caches = new HashSet<>();
-    private boolean mayGoOn;
-    private long idleSince;
+    private final Stage first;
+    private volatile long idleSince;
 
-    private Round() {
+    private Round(Stage first) {
+      this.first = first;
+      idleSince = System.nanoTime();
+      if (!first.isOfQuery) {
+        unfinished.addFirst(this);
+        if (unfinished.size() > MOST_UNFINISHED) {
+          unfinished.removeLast();
+        }
+      }
       ObjectNode holding = Json.object().put("folder", SparkFiles.getRootDirectory());
       snapshot = new Snapshot(request, holding.set("plan", plan));
     }
@@ -115,7 +148,7 @@ final class Reading {
       if (actions.remove(keeper)) {
         idleSince = System.nanoTime();
       }
-      boolean isWanted = read.cardinality() < partitions && (mayGoOn || !caches.isEmpty());
+      boolean isWanted = read.cardinality() < partitions && (!first.isOfQuery || !caches.isEmpty());
       if (isIdle() && (mayMix || !isWanted)) {
         snapshot.end();
       }
@@ -125,8 +158,16 @@ final class Reading {
       return actions.isEmpty();
     }
 
-    boolean hasWaitedEnough() {
-      return System.nanoTime() - idleSince > patienceNanos;
+    boolean sharesAnActionWith(Round other) {
+      return other != this && !Collections.disjoint(actions, other.actions);
+    }
+
+    /**
+     * {@code lastBusy} is when Spark last had a job, in case it never says that an action ended.
+     */
+    boolean hasWaitedEnough(long lastBusy) {
+      return System.nanoTime() - (isIdle() ? idleSince : Math.max(lastBusy, idleSince))
+          > patienceNanos;
     }
   }
 }

@@ -3,6 +3,7 @@ package caravan.spark;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.IOException;
 import java.io.RandomAccessFile;
+import java.util.concurrent.TimeUnit;
 
 /** The driver's child that holds one snapshot of a read, with its locks. Safe from any thread. */
 final class Snapshot {
@@ -10,7 +11,9 @@ final class Snapshot {
 
   private final ObjectNode request;
   private final Child holder;
-  private boolean isTaken;
+  private final long start = System.nanoTime();
+  private volatile boolean isLocked;
+  private volatile boolean isTaken;
   private volatile CaravanException failure;
 
   /** Does not wait for the server. */
@@ -39,7 +42,7 @@ final class Snapshot {
   /** Whether someone is waiting for its locks, or it is lost anyway. */
   boolean isInTheWay() {
     try {
-      return call(Json.object().put("op", "in_the_way")).get("in_the_way").asBoolean();
+      return isTaken && call(Json.object().put("op", "in_the_way")).get("in_the_way").asBoolean();
     } catch (CaravanException lost) {
       return true;
     }
@@ -49,9 +52,19 @@ final class Snapshot {
     return failure != null;
   }
 
+  /** For how long it has been waiting for its locks; 0 if it has them. */
+  long secondsWaited() {
+    return isLocked || hasEnded() ? 0 : TimeUnit.NANOSECONDS.toSeconds(System.nanoTime() - start);
+  }
+
   void end() {
+    end(new CaravanException("the snapshot of this read has ended", "run it again"));
+  }
+
+  /** Every task that asks from now on fails with {@code reason}. */
+  void end(CaravanException reason) {
     if (failure == null) {
-      failure = new CaravanException("the snapshot of this read has ended", "run it again");
+      failure = reason;
     }
     holder.close();
   }
@@ -63,14 +76,15 @@ final class Snapshot {
     try {
       if (!isTaken) {
         holder.receive();
+        isLocked = true;
+        holder.receive();
         isTaken = true;
       }
       holder.send(message);
       return holder.receive();
     } catch (CaravanException error) {
-      failure = error;
-      holder.close();
-      throw error;
+      end(error);
+      throw failure;
     }
   }
 }

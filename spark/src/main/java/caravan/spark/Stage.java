@@ -22,6 +22,8 @@ final class Stage {
   final String action;
   final boolean isOfQuery;
   final String shuffle; // Null if it writes none.
+  final String callSite;
+  final int lastRdd;
   final boolean isPartial; // Some of its partitions are left out.
 
   private final List<Integer> persisted = new ArrayList<>();
@@ -32,6 +34,8 @@ final class Stage {
     this.isOfQuery = isOfQuery;
     shuffle = info.shuffleDepId().isDefined() ? "shuffle " + info.shuffleDepId().get() : null;
     List<RDDInfo> rdds = listOf(info, "rddInfos", RDDInfo.class);
+    callSite = info.name();
+    lastRdd = rdds.get(0).id();
     isPartial = info.numTasks() < rdds.get(0).numPartitions();
     for (RDDInfo rdd : rdds) {
       if (rdd.storageLevel().isValid()) {
