@@ -172,7 +172,7 @@ def test_says_what_is_not_there_or_does_not_fit(site):
     api.request("PATCH", "queues/none", {}, 404)
     api.post(f"{path}/restore", {"target": "standby", "version": 999}, 404)
     api.post(f"{path}/restore", {"target": "etl", "version": done["version"]}, 400)
-    api.post(f"{path}/restore", {"target": "standby"}, 400)
+    api.post(f"{path}/restore", {"version": done["version"]}, 400)
     api.post(f"jobs/{done['backup']['job']}/retry", status=409)
     api.post(f"jobs/{done['backup']['job']}/cancel", status=409)
 

@@ -10,6 +10,7 @@ from api_fixtures import AWKWARD, READ_ONLY, logical, send, site, table_path, wa
 from playwright.sync_api import expect
 
 from harness.browser import CHROMIUM, chromium, sign_in
+from harness.postgres import wait_until
 from harness.service import TOKEN, add_history
 
 VIEWS = ["overview", "jobs", "queues", "events", "tables", "streams", "health"]
@@ -102,7 +103,7 @@ def test_shows_what_is_late_and_leads_to_the_cause(page, site):
     site.add_order(1)
     sign_in(page, site.url, TOKEN)
     expect(page.get_by_role("heading", level=1)).to_have_text("Nothing is late")
-    expect(page.get_by_role("img", name="Events over time: peak 1 /")).to_be_visible()
+    expect(page.get_by_role("img", name="Events done over time: peak 1 /")).to_be_visible()
 
     site.api.pause("standby")
     site.etl.run("INSERT INTO dds.orders VALUES (2, 2)")
@@ -199,9 +200,13 @@ def test_warns_of_what_a_restore_would_destroy(page, site):
     expect(page.get_by_role("dialog")).to_contain_text("standby is paused")
     button(page, "Overwrite the table").click()
     page.get_by_role("link", name=re.compile(r"^job \d+$")).click()
+    site.etl.run("INSERT INTO dds.orders VALUES (3, 3)")
+    newer = site.service.submit("dds.orders")
+    site.job_reaches(site.api.get(f"events/{newer}")["backup"]["job"], "done")
     site.api.pause("standby", False)
     expect(page.get_by_role("main")).to_contain_text("Done")
-    assert site.delivered() == [1, 2]
+    wait_until(lambda: site.api.get(f"events/{newer}")["state"] == "done", "the newer event")
+    assert site.delivered() == [1, 2, 3]
 
 
 def test_names_and_errors_stay_text(page, site):

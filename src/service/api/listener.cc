@@ -107,7 +107,7 @@ class Listener::Loop {
   }
 
   // The thread runs until the last connection is gone.
-  ~Loop() {
+  ~Loop() {  // NOLINT(bugprone-exception-escape): with no memory there is no way to stop it.
     asio::post(io_, [this] {
       acceptor_.close();
       for (const auto& [connection, visit] : visits_) {

@@ -68,9 +68,9 @@ std::string DecodeFormValue(std::string_view encoded) {
 
 std::optional<int64_t> ParseInteger(std::string_view text) {
   int64_t number = 0;
-  const char* const last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, number);
-  return error == std::errc() && end == last ? std::optional(number) : std::nullopt;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number)
+                                                                  : std::nullopt;
 }
 
 Parameters::Parameters(Json values, const Names& known, std::string prefix, bool is_query)

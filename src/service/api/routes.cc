@@ -138,9 +138,9 @@ Response GetChain(const Call& call) {
 }
 
 Response Restore(const Call& call) {
-  call.given.Require({"target", "version"});
+  call.given.Require({"target"});
   const RestoreOrder order{call.path[0], call.path[1], call.given.Text("target"),
-                           *call.given.Integer("version", 1)};
+                           call.given.Integer("version", 1).value_or(0)};
   return Accepted(call.service.Restore(order, call.caller.name));
 }
 

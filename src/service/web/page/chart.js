@@ -5,7 +5,7 @@ import { clock, duration } from "./format.js";
 
 /** @typedef {{ time: string, value: number }} Point */
 
-const MOST_BARS = 50;
+const MOST_BARS = 60;
 
 /** @param {number} share */
 export function percent(share) {

@@ -143,7 +143,7 @@ function charts({ throughput, step_seconds, targets }) {
   return h(
     "div",
     { class: "charts" },
-    chart({ title: "Events", format: count, ...series("events") }),
+    chart({ title: "Events done", format: count, ...series("events") }),
     chart({
       title: "Backed up",
       format: bytes,

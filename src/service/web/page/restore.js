@@ -59,27 +59,21 @@ export async function restore(table, { version, time }) {
     table.targets.map(({ name, state }) => h("option", { value: name }, `${name} (${state})`)),
   );
   const name = h("strong", {}, table.table);
-  const then =
-    version === table.version
-      ? "If a newer version arrives first, the table stays at this one until you resume it."
-      : "The table is then pinned there, and gets no changes until you resume it.";
+  // A newer one may arrive before the job runs, and naming this one would then pin the table.
+  const isLatest = version === table.version;
+  const rows = isLatest ? "the latest version" : moment(time);
   ask({
-    title: `Restore version ${version}?`,
+    title: isLatest ? "Restore the latest version?" : `Restore version ${version}?`,
     body: [
-      h(
-        "p",
-        {},
-        "On the target, all rows of ",
-        name,
-        ` are replaced with those of ${moment(time)}.`,
-      ),
-      h("p", {}, then),
+      h("p", {}, "On the target, all rows of ", name, ` are replaced with those of ${rows}.`),
+      !isLatest && h("p", {}, "The table is then pinned, and gets no changes until you resume it."),
       h("label", {}, "Target", select),
       cautions,
     ],
     confirm: "Overwrite the table",
     destroys: true,
-    action: () => order(table, "restore", { target: select.value, version }),
+    action: () =>
+      order(table, "restore", { target: select.value, version: isLatest ? null : version }),
   });
 }
 
