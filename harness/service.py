@@ -166,17 +166,20 @@ def add_history(state: Path, targets: Sequence[str], tables: int, jobs: int) -> 
     place = f"CASE i % :turn WHEN 0 THEN 'etl' {places} END"
     moment = ":now - (:jobs - i) * :step"
     statements = [
-        f"""{count.format("jobs")} INSERT INTO jobs (id, kind, place, store, table_id, queue, cause,
-              state, open, attempts, events, created, due, started, finished, outcome, version, rows)
+        f"""{count.format("jobs")}
+            INSERT INTO jobs (id, kind, place, store, table_id, queue, cause, state, open, attempts,
+              events, created, due, started, finished, outcome, version, rows)
             SELECT :first + i, iif(i % :turn, 'restore', 'backup'), {place}, 'store',
-              :first + i / :turn % :tables, {place}, 'event', iif(i % 997 = 1, 'failed', 'done'), 0,
-              1, 1, {moment}, {moment}, {moment}, {moment}, 'changes', i / :turn + 1, i % 5000 FROM n""",
+              :first + i / :turn % :tables, {place}, 'event', iif(i % 997 = 1, 'failed', 'done'),
+              0, 1, 1, {moment}, {moment}, {moment}, {moment}, 'changes', i / :turn + 1, i % 5000
+            FROM n""",
         """INSERT INTO versions SELECT table_id, version, finished,
               iif(version <= :tables, 'snapshot', 'changes'), rows, 40 * rows, ''
             FROM jobs WHERE id >= :first AND kind = 'backup'""",
         """INSERT INTO tables (id, store, name, version, base, links)
             SELECT table_id, 'store', 'dds.past_' || (table_id - :first), max(version),
-              min(version), count(*) - 1 FROM versions WHERE table_id >= :first GROUP BY table_id""",
+              min(version), count(*) - 1
+            FROM versions WHERE table_id >= :first GROUP BY table_id""",
         *(
             f"""INSERT INTO positions (table_id, target, applied)
                 SELECT id, '{name}', version FROM tables WHERE id >= :first"""
@@ -185,11 +188,13 @@ def add_history(state: Path, targets: Sequence[str], tables: int, jobs: int) -> 
         """INSERT INTO events (id, table_id, job, body, state, accepted, finished)
             SELECT 'past-' || j.id, table_id, j.id, json_object('source', 'etl', 'table', name),
               'done', created, finished
-            FROM jobs j JOIN tables t ON t.id = table_id WHERE j.id >= :first AND kind = 'backup'""",
+            FROM jobs j JOIN tables t ON t.id = table_id
+            WHERE j.id >= :first AND kind = 'backup'""",
         """INSERT INTO deliveries SELECT id - (id - :first) % :turn, id FROM jobs
             WHERE id >= :first AND kind = 'restore'""",
-        """INSERT OR REPLACE INTO minutes SELECT finished / 60000000 * 60000000, count(*), sum(rows),
-              40 * sum(rows), (:turn - 1) * sum(rows), 40 * (:turn - 1) * sum(rows), 0, 0
+        """INSERT OR REPLACE INTO minutes
+            SELECT finished / 60000000 * 60000000, count(*), sum(rows), 40 * sum(rows),
+              (:turn - 1) * sum(rows), 40 * (:turn - 1) * sum(rows), 0, 0
             FROM jobs WHERE id >= :first AND kind = 'backup' GROUP BY 1""",
     ]
     script = re.sub(r":(\w+)", lambda name: str(values[name[1]]), ";".join(statements))

@@ -5,8 +5,20 @@
 import re
 
 import pytest
-from serve_fixtures import places, service, start
-from serve_fixtures import change_queue, steps, assert_same, config, deliver, jobs, make_tables, paused, target
+from serve_fixtures import (
+    assert_same,
+    change_queue,
+    config,
+    deliver,
+    jobs,
+    make_tables,
+    paused,
+    places,
+    service,
+    start,
+    steps,
+    target,
+)
 
 from harness.postgres import free_port, wait_until
 from harness.service import TOKEN, alter_state

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from backup_fixtures import Etl
-from serve_fixtures import places, service, start
 from serve_fixtures import (
     assert_same,
     chain,
@@ -18,6 +17,9 @@ from serve_fixtures import (
     make_tables,
     outcome,
     paused,
+    places,
+    service,
+    start,
     steps,
     target,
 )

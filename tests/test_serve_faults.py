@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 from backup_fixtures import STAMP, Etl
-from serve_fixtures import places, service, start
 from serve_fixtures import (
     assert_same,
     chain,
@@ -25,7 +24,10 @@ from serve_fixtures import (
     locked,
     make_tables,
     outcome,
+    places,
+    service,
     sessions_waiting,
+    start,
     steps,
     target,
 )
@@ -177,7 +179,8 @@ def test_after_kill_9_every_event_completes_once(start, places, db, other_db, ca
     """Diff rows land on the target too, where one that was applied twice would show."""
     tables = [f"t{i}" for i in range(4)]
     for name in tables:
-        db.run(f"""CREATE TABLE {name} AS SELECT i AS id, 0 AS {STAMP} FROM generate_series(1, 50) i;
+        db.run(f"""CREATE TABLE {name} AS SELECT i AS id, 0 AS {STAMP}
+                   FROM generate_series(1, 50) i;
                    CREATE TABLE {name}_diffs (LIKE {name})""")
     service = start(config(places, "[clusters.standby]\nland_diffs = true"))
     deliver(service, *tables)

@@ -5,7 +5,6 @@
 import time
 
 from backup_fixtures import Etl
-from serve_fixtures import places, service, start
 from serve_fixtures import (
     assert_same,
     chain,
@@ -18,7 +17,10 @@ from serve_fixtures import (
     locked,
     make_tables,
     paused,
+    places,
+    service,
     sessions_waiting,
+    start,
     steps,
     wait_for_job,
 )

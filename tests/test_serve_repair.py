@@ -4,7 +4,6 @@
 
 import pytest
 from backup_fixtures import Etl
-from serve_fixtures import places, service, start
 from serve_fixtures import (
     assert_same,
     chain,
@@ -14,6 +13,9 @@ from serve_fixtures import (
     jobs,
     make_tables,
     paused,
+    places,
+    service,
+    start,
     steps,
     target,
     wait_for_job,

@@ -7,8 +7,7 @@ import pytest
 from archive_fixtures import Shelf
 from kafka_fixtures import broker, change, new_topic
 from replicate_fixtures import logical, source
-from serve_fixtures import start
-from serve_fixtures import QUICK, assert_same, make_tables, target
+from serve_fixtures import QUICK, assert_same, make_tables, start, target
 from storage_fixtures import DiskPlace
 
 from harness.postgres import wait_until
