@@ -16,7 +16,7 @@ from harness.postgres import Database, environment_bin, postgres_server
 
 TABLES = {"postgres": 10_000, "greenplum": 10_000, "citus": 10_000}
 TARGET_SECONDS = 10
-SHARDS = 8
+DISTRIBUTE = "SELECT create_distributed_table(%s, 'id', shard_count => 8)"
 DISTRIBUTED_SHARE = 8  # One in so many, since Citus is slow to make them.
 COLUMNS = "g AS id, g % 3 AS kind, now() AS made, g / 7.0::float8 AS amount"
 
@@ -51,9 +51,7 @@ def make_tables(database: Database, kind: str, count: int) -> None:
                     rows = f"SELECT {COLUMNS} FROM generate_series(1, 50) g"
                     if kind == "citus" and n % DISTRIBUTED_SHARE == 0:
                         session.execute(f"CREATE TABLE t{n} AS {rows} LIMIT 0")
-                        session.execute(
-                            f"SELECT create_distributed_table('t{n}', 'id', shard_count => {SHARDS})"
-                        )
+                        session.execute(DISTRIBUTE, [f"t{n}"])
                         session.execute(f"INSERT INTO t{n} {rows}")
                     else:
                         session.execute(f"CREATE TABLE t{n} AS {rows} {spread}")

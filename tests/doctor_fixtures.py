@@ -93,8 +93,8 @@ class Site:
             "CREATE OR REPLACE FUNCTION nap(int) RETURNS int IMMUTABLE LANGUAGE plpgsql"
             " AS 'BEGIN PERFORM pg_sleep(600); RETURN 1; END';"
             # Files have times in whole seconds, and guard passes over those of a query's first.
-            " CREATE OR REPLACE FUNCTION late(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$BEGIN"
-            " PERFORM pg_sleep_until(statement_timestamp() + '1s'); RETURN $1; END$$"
+            " CREATE OR REPLACE FUNCTION late(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS"
+            " $$BEGIN PERFORM pg_sleep_until(statement_timestamp() + '1s'); RETURN $1; END$$"
         )
         setting = "statement_mem = '1MB'" if self.kind == "greenplum" else "work_mem = '64kB'"
         client = self.client("BEGIN")
@@ -102,8 +102,8 @@ class Site:
             client.connection.execute("SET LOCAL citus.propagate_set_commands = local")
         client.connection.execute(f"SET LOCAL {setting}")
         return client.start(
-            "SELECT nap(place::int) FROM (SELECT row_number() OVER (PARTITION BY id ORDER BY late(id), note)"
-            " AS place FROM spilled) sorted"
+            "SELECT nap(place::int) FROM (SELECT row_number() OVER"
+            " (PARTITION BY id ORDER BY late(id), note) AS place FROM spilled) sorted"
         )
 
     def exporter(self, table="exported", sql="COPY {} TO STDOUT"):

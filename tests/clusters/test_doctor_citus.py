@@ -152,7 +152,7 @@ def test_follows_a_cluster_from_health_to_a_lost_worker(citus, doctor):
         assert "does not work" in doctor(db, "routes")["shards"]["evidence"]
 
         cluster.workers[1].start()
-        db.run(
-            f"UPDATE pg_dist_node SET metadatasynced = false WHERE nodeport = {cluster.workers[1].port}"
-        )
-        assert "out of date" in doctor(db, "workers")[lost]["evidence"]
+        port = cluster.workers[1].port
+        for column, evidence in (("metadatasynced", "out of date"), ("isactive", "is disabled")):
+            db.run(f"UPDATE pg_dist_node SET {column} = false WHERE nodeport = {port}")
+            assert evidence in doctor(db, "workers")[lost]["evidence"]

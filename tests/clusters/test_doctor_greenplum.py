@@ -112,7 +112,7 @@ def test_finds_queues_that_are_saturated_unset_or_bypassed(gp_site, doctor):
     for name in ('"Tight"', "loose", "leaky"):
         gp_site.cleanup.callback(db.run, f"DROP RESOURCE QUEUE {name}")
     _, as_queued = gp_site.role('RESOURCE QUEUE "Tight"')
-    unassigned, _ = gp_site.role()
+    gp_site.role()
     admin, as_admin = gp_site.role("SUPERUSER")
     for database in (as_queued, as_queued, as_admin):
         gp_site.client(db=database).start(SLEEP)

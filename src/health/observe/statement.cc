@@ -46,7 +46,7 @@ std::optional<Export> AsCopy(Tokens rest, bool may_run_on_segments) {
              0;
     });
     if (close == rest.end()) return may_run_on_segments ? std::nullopt : std::optional(copy);
-    copy.query = Trim({rest.front().text.data(), close->text.data()});
+    copy.query = Trim({rest.front().text.begin(), close->text.begin()});
     rest = {close + 1, rest.end()};
   } else {
     Take(rest, "binary");
