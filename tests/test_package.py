@@ -60,3 +60,8 @@ def test_bash_completes_commands_and_options(line, offered):
         COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _caravan; echo "${COMPREPLY[@]}" """
     output = subprocess.check_output(["bash", "-c", script, "bash", *line.split()], text=True)
     assert sorted(output.split()) == sorted(offered)
+
+
+def test_the_reference_of_commands_is_up_to_date(caravan):
+    page = Path(__file__).parent.parent / "docs" / "commands.md"
+    assert caravan("reference").stdout == page.read_text(), "run: caravan reference > " + page.name
