@@ -1,4 +1,4 @@
-"""The 99 queries of TPC-DS on PostgreSQL, Greenplum and Citus, and the rewrites of caravan advise."""
+"""The 99 queries of TPC-DS on PostgreSQL, Greenplum and Citus, and the rewrites of advise."""
 
 import argparse
 import json

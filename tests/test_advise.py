@@ -19,9 +19,11 @@ def data(postgres):
             CREATE TABLE p1 PARTITION OF p FOR VALUES FROM ('2020-01-01') TO ('2021-01-01');
             CREATE TABLE p2 PARTITION OF p FOR VALUES FROM ('2021-01-01') TO ('2022-01-01');
             CREATE SEQUENCE s;
-            CREATE FUNCTION reset() RETURNS int STABLE BEGIN ATOMIC SELECT 1 FROM pg_stat_reset(); END;
+            CREATE FUNCTION reset() RETURNS int STABLE
+                BEGIN ATOMIC SELECT 1 FROM pg_stat_reset(); END;
             CREATE VIEW resetting AS SELECT reset();
-            CREATE FUNCTION dynamic() RETURNS void LANGUAGE plpgsql AS 'BEGIN EXECUTE ''SELECT''; END';
+            CREATE FUNCTION dynamic() RETURNS void LANGUAGE plpgsql
+                AS 'BEGIN EXECUTE ''SELECT''; END';
             CREATE FUNCTION wipe() RETURNS void LANGUAGE sql AS 'DELETE FROM t';
             ANALYZE"""
         )

@@ -39,7 +39,8 @@ def test_a_random_query_gives_the_same_rows(advise, data, seed):
     [
         "SELECT id FROM a WHERE 0 = (SELECT count(*) FROM b WHERE b.k = a.k)",
         "SELECT id FROM a WHERE v > (SELECT avg(v) FROM a x WHERE k = a.k)",
-        "SELECT a.id, 'é' key_1, (SELECT max(w) FROM b WHERE b.k = a.k) value_1 FROM a grouped_1, a",
+        "SELECT a.id, 'é' key_1, (SELECT max(w) FROM b WHERE b.k = a.k) value_1"
+        " FROM a grouped_1, a",
         "SELECT (SELECT sum(w) FROM plain WHERE k = a.k) FROM a",
         "SELECT (SELECT sum(v * id * 2) FROM a x WHERE k = a.k) FROM a",
         "SELECT id, ((SELECT max(w) FROM b WHERE b.k = a.k)) FROM a",
@@ -118,7 +119,8 @@ def test_offers_nothing_that_would_not_fit_the_outer_query(advise, data, sql, re
 
 def test_offers_nothing_for_text_that_two_collations_compare_differently(advise, db):
     db.run(
-        """CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        """CREATE COLLATION blind
+            (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
         CREATE TABLE a (s text COLLATE blind); CREATE TABLE b (s text)"""
     )
     report = advise(db, "SELECT (SELECT count(*) FROM b WHERE b.s = a.s) FROM a")

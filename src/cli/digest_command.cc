@@ -86,7 +86,7 @@ Json ToJson(const digest::Report& report, double seconds) {
           {"total", With(report.total, Json::object())},
           {"shapes", ToJson(report.shapes)},
           {"failing", ToJson(report.failing)},
-{"users", users},
+          {"users", users},
           {"catalog_clients", clients},
           {"seconds", seconds}};
 }

@@ -61,12 +61,11 @@ class Interpreter {
 
   void Read(const LogRecord& record) {
     if (!IsInPeriod(record.time)) return;
+    const bool is_error = record.severity == "ERROR" || record.severity == "FATAL";
+    if (is_error && !record.from_segment) ReadError(record);
+    if (record.severity != "LOG") return;
     std::string_view message = record.message;
-    if (record.severity == "ERROR" || record.severity == "FATAL") {
-      if (!record.from_segment) ReadError(record);
-    } else if (record.severity != "LOG") {
-      return;
-    } else if (Take(message, "temporary file: ")) {
+    if (Take(message, "temporary file: ")) {
       AddSideCost(record, {.temp_bytes = static_cast<int64_t>(NumberAfter(message, "size "))});
     } else if (message.starts_with("process ") && message.find(" acquired ") < 24) {
       AddSideCost(record, {.lock_seconds = NumberAfter(message, " after ") / 1000});

@@ -109,13 +109,20 @@ Section Shapes(const Report& report) {
 
 Section Failures(const Report& report) {
   if (report.failing.empty()) return {};
-  Table table{{{"Shape", kCode}, {"Cancelled", kNumber}, {"Other errors", kNumber}, {"Last SQLSTATE"}, {"Statement", kCode}}};
+  Table table{{{"Shape", kCode},
+               {"Cancelled", kNumber},
+               {"Other errors", kNumber},
+               {"Last SQLSTATE"},
+               {"Statement", kCode}}};
   for (const Shape& shape : report.failing) {
-    table.rows.push_back({shape.id, Count(shape.cost.cancelled), Count(shape.cost.errors - shape.cost.cancelled),
-                          shape.last_error, Shortened(shape.text, 160)});
+    table.rows.push_back({shape.id, Count(shape.cost.cancelled),
+                          Count(shape.cost.errors - shape.cost.cancelled), shape.last_error,
+                          Shortened(shape.text, 160)});
   }
   return {.title = "Cancelled or failed",
-          .blocks = {Paragraph{"The log has no times for these calls. One that met a timeout may be the worst of all."}, table}};
+          .blocks = {Paragraph{"The log has no times for these calls. One that met a timeout may "
+                               "be the worst of all."},
+                     table}};
 }
 
 Section Users(const Report& report) {
@@ -147,7 +154,8 @@ document::Document Present(const Report& report, const std::vector<std::string>&
       .title = "The worst queries",
       .subtitle = fmt::format("From {}{}{}.", report.source, Clause(", {}", report.first),
                               Clause(" to {}", report.last)),
-      .sections = {Overview(report, notes), Storms(report), Shapes(report), Failures(report), Users(report)}};
+      .sections = {Overview(report, notes), Storms(report), Shapes(report), Failures(report),
+                   Users(report)}};
   std::erase_if(page.sections, [](const Section& section) { return section.blocks.empty(); });
   return page;
 }

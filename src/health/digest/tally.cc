@@ -51,9 +51,7 @@ double Cost::mean_seconds() const {
 }
 
 double Cost::weight() const {
-  
-  return seconds + 1e-5 * static_cast<double>(calls) +
-         1e-9 * static_cast<double>(temp_bytes);
+  return seconds + 1e-5 * static_cast<double>(calls) + 1e-9 * static_cast<double>(temp_bytes);
 }
 
 uint64_t Tally::Add(std::string_view sql, const Client& client, const Cost& cost) {

@@ -48,7 +48,9 @@ std::string Render(const Paragraph& paragraph) {
   return Wrapped(paragraph.lead + ' ' + paragraph.text, kColumns - 2);
 }
 
-std::string Render(const Code& code) { return Indented(Printable(code.text), code.is_flush ? 0 : 2); }
+std::string Render(const Code& code) {
+  return Indented(Printable(code.text), code.is_flush ? 0 : 2);
+}
 
 std::string Render(const Table& table) {
   constexpr size_t kLongestCell = 80;
@@ -92,10 +94,11 @@ std::string ToText(const Document& document) {
     for (const Block& block : section.blocks) {
       const auto* const code = std::get_if<Code>(&block);
       const bool is_heading = std::holds_alternative<Heading>(block);
-      const bool is_text = code != nullptr ? !code->is_flush : is_heading || std::holds_alternative<Paragraph>(block);
+      const bool is_text = code != nullptr ? !code->is_flush
+                                           : is_heading || std::holds_alternative<Paragraph>(block);
       if (&block != section.blocks.data() && (is_heading || !is_text || !after_text)) out += '\n';
       after_text = is_text;
-      
+
       const bool is_flush = section.title.empty() || (code != nullptr && code->is_flush);
       out += Indented(std::visit([](const auto& each) { return Render(each); }, block),
                       is_flush ? 0 : 2);

@@ -65,7 +65,8 @@ bool Lexer::SkipComment() {
   for (int depth = 0; at_ < end_;) {
     const int change = *at_ == '/' && Peek(1) == '*' ? 1 : (*at_ == '*' && Peek(1) == '/' ? -1 : 0);
     at_ += change == 0 ? 1 : 2;
-    if ((depth += change) == 0) return true;
+    depth += change;
+    if (depth == 0) return true;
   }
   return false;
 }
