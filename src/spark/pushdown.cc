@@ -171,7 +171,7 @@ Sql ComparisonSql(const std::string& op, const Expression& left, const Expressio
                        other->value);
   }
   if (op == "=" || op == "<>" || op == "<=>") {
-    const Sql equal = InSql(*operand, {&right, 1}, relation);
+    Sql equal = InSql(*operand, {&right, 1}, relation);
     if (!equal || op == "=") return equal;
     return op == "<>"
                ? fmt::format("NOT ({})", *equal)

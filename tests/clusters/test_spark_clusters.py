@@ -134,6 +134,7 @@ def test_a_glance_at_citus_does_not_wait_for_writers(spark, sharded):
 
 
 def test_a_columnar_table_is_hashed_by_its_columns(sharded, caravan):
+    sharded.run("CREATE EXTENSION IF NOT EXISTS citus_columnar")
     sharded.run("CREATE TABLE t USING columnar AS SELECT generate_series(1, 100) AS id")
     reading = Reading(caravan, sharded, numPartitions="2")
     assert flat(reading.ids()) == list(range(1, 101))

@@ -48,7 +48,7 @@ postgres::Estimate Citus::ReadPlan(std::span<const std::string> plan) const {
   const auto node = find("Node: ");
   if (tasks == plan.end() || plan.end() - node < 2) return Sharing::ReadPlan(plan);
   postgres::Estimate estimate = postgres::Estimate::Of(node[1]);
-  estimate.rows *= std::strtod(Trim(*tasks).substr(kTasks.size()).data(), nullptr);
+  estimate.rows *= std::strtod(tasks->c_str() + tasks->find(kTasks) + kTasks.size(), nullptr);
   return estimate;
 }
 

@@ -213,6 +213,7 @@ int CountPieces(const Scan& scan, const Sharing& sharing, int slots) {
 
 bool IsImmutable(pg::Connection session, const Table& table, const std::string& expression) {
   std::vector<std::string> columns;
+  columns.reserve(table.columns.size());
   for (const Column& column : table.columns)
     columns.push_back(QuoteName(column.name) + ' ' + column.type);
   const std::string name = QuoteName(table.name.name.empty() ? "t" : table.name.name);

@@ -108,7 +108,8 @@ class DelegatedLoad final : public warehouse::SharedLoad, Delegate {
                               dock_.target.label(), rows_),
                   "run it again");
     }
-    if ((epoch_ = epoch)) InstallEpochs(session);
+    epoch_ = epoch;
+    if (epoch_) InstallEpochs(session);
     sink_->Finish();
     try {
       destination_->Publish();

@@ -218,6 +218,7 @@ class Copy {
       if (!kept.HasAll({column.name})) kept.columns.push_back(column);
     }
     std::vector<std::string> outputs;
+    outputs.reserve(kept.columns.size() + 1);
     for (const Column& column : kept.columns) outputs.push_back(QuoteName(column.name));
     outputs.push_back(fmt::format("({}\n) AS {}", cut.hash.empty() ? "0" : cut.hash, kHashColumn));
     pg::Connection& session = whole.snapshot->leader();
