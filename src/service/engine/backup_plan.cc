@@ -19,7 +19,7 @@ backup::Request RequestFor(const Event::Diff& diff) {
 
 std::vector<backup::Request> PlanBackups(const Claim& claim) {
   const std::vector<Event>& events = claim.events;
-  const std::vector<backup::Request> whole = {{.full = claim.need == Need::kNewChain}};
+  std::vector<backup::Request> whole = {{.full = claim.need == Need::kNewChain}};
   if (claim.need != Need::kNothing || events.empty() || std::ssize(events) > kMostEventsReplayed ||
       claim.failures >= kMostFailuresInPart) {
     return whole;

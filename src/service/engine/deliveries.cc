@@ -87,14 +87,13 @@ void Record(const store::Store& view, std::span<const follow::Standing> standing
     result.verdict = Verdict::kFailed;
     result.error = fmt::format("{} is held: it {}", standing.table, standing.problem);
     result.hint = "restore its latest version to overwrite it, or mend it and retry";
-  } else if (standing.condition == Condition::kFailed) {
+  } else if (standing.condition == Condition::kFailed ||
+             (standing.condition == Condition::kFollowing && standing.applied < head.version)) {
     result.verdict = Verdict::kRetry;
   } else if (standing.applied >= head.version) {
     result.hint.clear();
     if (standing.action.empty()) result.outcome = "up to date";
     result.has_links = standing.action == "create" && HasLinks(view, head);
-  } else if (standing.condition == Condition::kFollowing) {
-    result.verdict = Verdict::kRetry;
   } else {
     result.verdict = Verdict::kParked;
     result.error = fmt::format("{} is {}", standing.table, NameOf(standing.condition));

@@ -72,7 +72,8 @@ std::vector<Claim> ClaimJobs(const Books& books, const Opening& opening) {
   const size_t share = (due.size() + opening.free - 1) / opening.free;
   std::vector<Claim> claims;
   for (int64_t weight = 0; const sqlite::Row& row : std::span(due).first(share)) {
-    if ((weight += row.Int(9)) > kMostWeight) break;
+    weight += row.Int(9);
+    if (weight > kMostWeight) break;
     claims.push_back(Take(books, opening.kind, row));
   }
   return claims;

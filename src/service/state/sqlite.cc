@@ -73,7 +73,8 @@ std::vector<Row> Connection::Query(std::string_view sql, Values values) {
                                                                           sqlite3_reset);
   const int places = sqlite3_bind_parameter_count(statement.get());
   for (int place = 1; const Value& value : values) {
-    if (place <= places && Bind(statement.get(), place++, value) != SQLITE_OK) Fail();
+    if (place <= places && Bind(statement.get(), place, value) != SQLITE_OK) Fail();
+    ++place;
   }
   std::vector<Row> rows;
   for (int code = 0; (code = sqlite3_step(statement.get())) != SQLITE_DONE;) {
