@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, OffsetSpec
 from confluent_kafka.cimpl import NewTopic
 
 from harness.maven import classpath
@@ -95,7 +95,15 @@ class Broker:
         for segment in (self._folder / "data" / f"{topic}-0").glob("*.log"):
             segment.write_bytes(b"")
         self.start()
-        wait_until(lambda: 0 in self.partitions(topic), f"topic {topic}")
+        wait_until(lambda: self._serves(TopicPartition(topic, 0)), f"topic {topic}", timeout=180)
+
+    def _serves(self, partition: TopicPartition) -> bool:
+        try:
+            return bool(
+                self.admin.list_offsets({partition: OffsetSpec.latest()})[partition].result()
+            )
+        except KafkaException:
+            return False
 
     def _is_ready(self) -> bool:
         try:

@@ -28,9 +28,7 @@ class QueueReader final : public Reader {
         rd_kafka_topic_partition_list_add(list_.get(), partition.topic.c_str(), partition.number);
     start->offset = from.next;
     rd_kafka_topic_partition_set_leader_epoch(start, from.leader_epoch);
-    if (const OwnedError error{rd_kafka_incremental_assign(handle.get(), list_.get())}) {
-      handle.Throw("read " + partition.label(), rd_kafka_error_code(error.get()));
-    }
+    handle.Assign(*list_, "read " + partition.label());
   }
 
   ~QueueReader() override {

@@ -76,9 +76,7 @@ Feed::Feed(const Access& access, const std::string& topic, const std::string& gr
     start->offset = bookmark.next;
     rd_kafka_topic_partition_set_leader_epoch(start, bookmark.leader_epoch);
   }
-  if (const OwnedError error{rd_kafka_incremental_assign(client, list.get())}) {
-    state_->handle.Throw("read topic " + topic, rd_kafka_error_code(error.get()));
-  }
+  state_->handle.Assign(*list, "read topic " + topic);
 }
 
 Feed::~Feed() = default;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
+#include <thread>
 
 namespace caravan::kafka {
 namespace {
@@ -78,6 +80,30 @@ void Handle::Throw(std::string_view doing, rd_kafka_resp_err_t code, const char*
   const std::scoped_lock lock(mutex_);
   throw Outage(Explain(doing, last_failure_.empty() ? text : text + "; " + last_failure_),
                "check the brokers' addresses, and the security settings in --kafka-config");
+}
+
+void Handle::Assign(const rd_kafka_topic_partition_list_t& starts, const std::string& doing) const {
+  constexpr int kSeekMs = 60'000;
+  constexpr int kMostSeeks = 10'000;
+  if (const OwnedError error{rd_kafka_incremental_assign(get(), &starts)})
+    Throw(doing, rd_kafka_error_code(error.get()));
+  // An assignment is checked only if it happens to come before the topic's metadata. A seek always
+  // is, but fails until the assignment has taken effect.
+  for (const auto& start : std::span(starts.elems, starts.cnt)) {
+    const int epoch = rd_kafka_topic_partition_get_leader_epoch(&start);
+    if (epoch < 0) continue;
+    const OwnedList one(rd_kafka_topic_partition_list_new(1));
+    auto* const place = rd_kafka_topic_partition_list_add(one.get(), start.topic, start.partition);
+    place->offset = start.offset;
+    rd_kafka_topic_partition_set_leader_epoch(place, epoch);
+    for (int seeks = 1;; ++seeks) {
+      if (const OwnedError error{rd_kafka_seek_partitions(get(), one.get(), kSeekMs)})
+        Throw(doing, rd_kafka_error_code(error.get()));
+      if (place->err == RD_KAFKA_RESP_ERR_NO_ERROR) break;
+      if (seeks == kMostSeeks) Throw(doing, place->err);
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
 }
 
 bool Passes(rd_kafka_resp_err_t code) {

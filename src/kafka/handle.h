@@ -42,6 +42,10 @@ class Handle {
   [[noreturn]] void Throw(std::string_view doing, rd_kafka_resp_err_t code,
                           const char* reason = nullptr) const;
 
+  /// Starts to fetch these partitions at their offsets. One with a leader epoch is first checked
+  /// against the leader's log, and gives an error in place of messages if that was cut short of it.
+  void Assign(const rd_kafka_topic_partition_list_t& starts, const std::string& doing) const;
+
  private:
   [[nodiscard]] std::string WithoutSecrets(std::string text) const;
 
