@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - gxx_linux-64=14
+  - sysroot_linux-64=2.28 # The oldest glibc that the tarball runs on.
   - cmake>=3.29
   - ninja
   - ccache
@@ -15,7 +16,7 @@ dependencies:
   - postgresql=17
   - libduckdb=1.5
   - libadbc-driver-manager
-  - simdjson
+  - simdjson=4.6 # The archive calls its first stage, which is no public interface.
   - nlohmann_json
   - cli11
   - fmt
@@ -29,5 +30,7 @@ dependencies:
   - libcurl
   - krb5
   - librdkafka=2.14
+  - libsqlite
+  - prometheus-cpp
   - gtest
   - gmock
