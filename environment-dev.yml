@@ -8,6 +8,7 @@ dependencies:
   - python=3.11
   - pip
   - pytest=9
+  - pytest-xdist
   - psycopg=3
   # Linters are pinned to a minor version, since the next one finds new things.
   - clang-format=22.1
@@ -20,6 +21,9 @@ dependencies:
   - typescript=5.9
   # Packaging.
   - patchelf
+  - rattler-build
+  # Fuzzing: the sanitizers and libFuzzer, for the clang above.
+  - compiler-rt=22.1
   # Real servers. Maven brings the ones that run on Java.
   - minio-server
   - openjdk=21
