@@ -1,6 +1,7 @@
-"""The tarball, unpacked elsewhere and run with nothing of the environment, and the Tab key."""
+"""The tarball, unpacked elsewhere and run with nothing of the environment; the recipe; the Tab key."""
 
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -8,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tools import CHECKOUT
+from tools.spark_jar import version
 from tools.tarball import make_tarball
 
 
@@ -43,6 +46,23 @@ def test_no_library_looks_into_the_folder_that_it_was_built_in(unpacked):
     assert libraries
     assert [path.name for path in libraries if prefix in path.read_bytes()] == []
     assert "libarrow 25" in (unpacked / "share/licenses/LIBRARIES.txt").read_text()
+
+
+def test_the_tarball_asks_no_more_of_glibc_than_the_manual_says(unpacked):
+    files = [unpacked / "bin/caravan", *(unpacked / "lib").rglob("*.so*")]
+    symbols = subprocess.check_output(["x86_64-conda-linux-gnu-readelf", "-V", *files], text=True)
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", symbols))) <= 28
+
+
+def test_the_conda_recipe_has_the_version_and_libraries_that_are_tested():
+    def listed(text):
+        return set(re.findall(r"^ +- (\S+)", text, re.MULTILINE))
+
+    recipe = (CHECKOUT / "conda/recipe.yaml").read_text()
+    needed = listed(recipe.split("\nrequirements:")[1].split("\ntests:")[0])
+    tested = listed((CHECKOUT / "environment.yml").read_text().split("dependencies:")[1])
+    assert needed == tested - {"ccache", "mold", "postgresql=17", "gtest", "gmock"}
+    assert f"version: {version()}\n" in recipe
 
 
 @pytest.mark.parametrize(

@@ -21,3 +21,4 @@ target_compile_definitions(caravan_cli PRIVATE CLI11_COMPILE CARAVAN_VERSION="${
 add_executable(caravan main.cc)
 target_link_libraries(caravan PRIVATE caravan_cli)
 caravan_warnings(caravan)
+install(TARGETS caravan)
