@@ -21,6 +21,7 @@ from harness.spark import connector_jar, spark_session
 
 DRIVER = "org.postgresql:postgresql:42.7.13"
 DEFAULTS, TUNED, APPENDING = "JDBC", "JDBC, tuned", f"{CARAVAN}, into a table that exists"
+BY_PAGES = f"{CARAVAN}, route=pages"
 BY_HAND = "JDBC, cut by page or segment"
 BATCH = "10000"  # Even at its defaults: without a fetch size, JDBC holds all the rows in memory.
 WARM_UP_ROWS = 100_000
@@ -34,6 +35,7 @@ class Server:
     halves: Callable[[str], list[str]]  # The conditions that cut a table best for JDBC.
     write_shares: Mapping[str, float]  # Of the rows, for the peers that are too slow for all.
     targets: Mapping[str, Mapping[str, float]]  # By work and peer.
+    has_pages: bool = False
 
     def jdbc_url(self, tuned: bool = False) -> str:
         place = self.database.url.replace("postgres@", "")
@@ -59,7 +61,8 @@ def on_postgres() -> Iterator[Server]:
             return [f"ctid < '({middle},0)'", f"ctid >= '({middle},0)'"]
 
         targets = {"read": {TUNED: 2.0, BY_HAND: 2.0}, "write": {TUNED: 2.5}}
-        yield Server("PostgreSQL", database, "", halves, {DEFAULTS: 1 / 6, TUNED: 1 / 4}, targets)
+        shares = {DEFAULTS: 1 / 6, TUNED: 1 / 4}
+        yield Server("PostgreSQL", database, "", halves, shares, targets, has_pages=True)
 
 
 @contextmanager
@@ -91,6 +94,11 @@ def readers(spark: SparkSession, server: Server, data: Dataset) -> list[Contende
             server.jdbc_url(), table, predicates=server.halves(table), properties=properties
         ),
     }
+    if server.has_pages:
+        server.database.run("CREATE EXTENSION IF NOT EXISTS pageinspect")
+        frames[BY_PAGES] = lambda: spark.read.format("caravan").load(
+            url=server.database.url, dbtable=table, route="pages"
+        )
 
     def checksum(frame: DataFrame) -> object:
         return frame.selectExpr("count(*)", "sum(hash(*))").first()
@@ -98,7 +106,7 @@ def readers(spark: SparkSession, server: Server, data: Dataset) -> list[Contende
     source = spark.read.parquet(str(data.parquet))
     rows = source.count()
     # A check is another whole read, so the slow peers have one only on few rows.
-    checked = frames if rows <= WARM_UP_ROWS else [CARAVAN]
+    checked = frames if rows <= WARM_UP_ROWS else [name for name in frames if name.startswith(CARAVAN)]
     wrong = [name for name in checked if checksum(frames[name]()) != checksum(source)]
 
     def contender(name: str) -> Contender:

@@ -6,8 +6,10 @@ import threading
 
 import psycopg
 import pytest
+from spark_fixtures import Reading
 
 from harness.postgres import wait_until
+
 
 # Each makes a value of the numbers i and r, which lies in [0, 1).
 VALUES = {
@@ -209,3 +211,17 @@ def test_one_moment_under_updates_vacuum_and_ddl(source, other_db, caravan):
     assert failures == []
     copy_by_pages(caravan, source, other_db, "--mode", "recreate")
     assert text_rows(other_db) == text_rows(source)
+
+
+def test_sparks_tasks_read_pages_under_the_drivers_snapshot(source, caravan):
+    source.run("CREATE TABLE t AS SELECT id, repeat('x', 900) AS pad FROM generate_series(1, 12000) id")
+    vacuum(source)
+    reading = Reading(caravan, source, route="pages")
+    source.run("DELETE FROM t WHERE id % 500 = 0; UPDATE t SET id = -id WHERE id % 777 = 0")
+    source.run("INSERT INTO t SELECT generate_series(20000, 21000)")
+    source.run("VACUUM t")
+    first, second = reading.ids()
+    assert first and second
+    assert first + second == list(range(1, 12001))
+    assert reading.routes == {"pages"}
+    reading.holder.end()

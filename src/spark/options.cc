@@ -97,10 +97,11 @@ warehouse::Access ParseAccess(Given& given) {
     const bool is_ipv6 = access.listen.find(':') != std::string::npos && access.listen[0] != '[';
     access.listen = fmt::format(fmt::runtime(is_ipv6 ? "[{}]:{}" : "{}:{}"), access.listen, ports);
   }
-  constexpr std::array kRoutes = {"", "copy", "gpfdist", "segments", "shards", "coordinator"};
+  constexpr std::array kRoutes = {"",         "copy",   "pages",      "gpfdist",
+                                  "segments", "shards", "coordinator"};
   RefuseIf(std::ranges::count(kRoutes, access.route) == 0,
            "there is no route " + Excerpt(access.route),
-           "use gpfdist, segments, shards or coordinator");
+           "use pages, gpfdist, segments, shards or coordinator");
   return access;
 }
 

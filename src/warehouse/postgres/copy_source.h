@@ -10,6 +10,14 @@
 
 namespace caravan::postgres {
 
+/// Of the pages of a part. One with no end has all the rest.
+struct PageRange {
+  int64_t from = 0;
+  std::optional<int64_t> to;
+
+  [[nodiscard]] std::string condition() const;
+};
+
 /// What every route's Source knows from its Scan.
 class ScanSource : public warehouse::TableSource {
  public:
@@ -54,14 +62,6 @@ class CopySource : public ScanSource {
   int64_t Finish() override;
 
  protected:
-  /// Of the pages of a part. One with no end has all the rest.
-  struct PageRange {
-    int64_t from = 0;
-    std::optional<int64_t> to;
-
-    [[nodiscard]] std::string condition() const;
-  };
-
   virtual void Read(const Scan& piece, const Scan::Part& part, PageRange range,
                     pg::Connection& session, const BatchHandler& handle) const;
   /// `subject` is what goes between COPY and TO.

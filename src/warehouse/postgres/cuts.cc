@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "core/units.h"
 #include "pg/type.h"
@@ -154,14 +155,12 @@ Pieces ByPages(const Scan& scan, int count) {
     const auto pages = static_cast<double>(scan.parts[i].pages);
     const double length = static_cast<double>(scan.parts[i].bytes) / piece_bytes;
     int piece = std::min(static_cast<int>(start + (pages == 0 ? length / 2 : 0)), count - 1);
-    std::string from;
+    int64_t from = 0;
     for (; pages > 0 && piece + 1 < count && piece + 1 < start + length; ++piece) {
-      const auto page = static_cast<int64_t>(pages * (piece + 1 - start) / length);
-      pieces[piece].push_back(
-          {&scan, i, fmt::format("{}ctid < '({},0)'", Clause("{} AND ", from), page)});
-      from = fmt::format("ctid >= '({},0)'", page);
+      const auto to = static_cast<int64_t>(pages * (piece + 1 - start) / length);
+      pieces[piece].push_back({.scan = &scan, .part = i, .pages = {std::exchange(from, to), to}});
     }
-    pieces[piece].push_back({&scan, i, from});
+    pieces[piece].push_back({.scan = &scan, .part = i, .pages = {from}});
     start += length;
   }
   return pieces;
@@ -195,9 +194,9 @@ bool HasPagesToSpare(const std::vector<Scan>& located, int count) {
 
 std::string Portion::FromSql() const {
   const std::string& name = scan->table.name.name;
-  return fmt::format("FROM {} AS {} WHERE {}{}", scan->parts[part].from,
+  return fmt::format("FROM {} AS {} WHERE {}{}{}", scan->parts[part].from,
                      QuoteName(name.empty() ? "t" : name), condition.empty() ? "true" : condition,
-                     Clause(" AND ({})", scan->where));
+                     Clause(" AND {}", pages.condition()), Clause(" AND ({})", scan->where));
 }
 
 int CountPieces(const Scan& scan, const Sharing& sharing, int slots) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "warehouse/postgres/copy_source.h"
 #include "warehouse/postgres/sharing.h"
 #include "warehouse/shared_read.h"
 
@@ -17,6 +18,7 @@ struct Portion {
   const Scan* scan = nullptr;
   size_t part = 0;
   std::string condition;
+  PageRange pages;
 
   /// `FROM … WHERE …`
   [[nodiscard]] std::string FromSql() const;

@@ -102,6 +102,10 @@ class PageSource final : public CopySource {
     return CopySource::Finish();
   }
 
+  void ReadHere(PageRange range, const BatchHandler& handle) const {
+    Read(scan(), scan().parts.front(), range, scan().snapshot->leader(), handle);
+  }
+
  private:
   void Read(const Scan& piece, const Scan::Part& part, PageRange range, pg::Connection& session,
             const BatchHandler& handle) const override {
@@ -166,6 +170,13 @@ void RequirePages(pg::Connection& session) { FindFetch(session); }
 
 std::unique_ptr<warehouse::TableSource> OpenPageSource(Scan scan, Job& job) {
   return std::make_unique<PageSource>(std::move(scan), job);
+}
+
+Route ReadPages(Scan scan, PageRange range, Job& job, const BatchHandler& handle) {
+  PageSource source(std::move(scan), job);
+  source.ReadHere(range, handle);
+  source.Finish();
+  return source.route();
 }
 
 }  // namespace caravan::postgres

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "pg/settings.h"
-#include "warehouse/postgres/copy_source.h"
+#include "warehouse/postgres/page_source.h"
 #include "warehouse/postgres/sharing.h"
 
 namespace caravan::postgres {
@@ -108,6 +108,16 @@ std::optional<Route> ReadPiece(const Opener& open, const Subject& subject,
                         .parts = {{.bytes = piece.bytes}},
                         .query = read.sql,
                         .snapshot = visit.snapshot};
+    if (const Piece::Pages& pages = read.pages; pages.count > 0) {
+      const TableName name{pages.schema, pages.name};
+      scan.query.clear();
+      scan.parts = {
+          {.from = "ONLY " + name.sql(), .pages = pages.count, .copyable = true, .name = name}};
+      const postgres::PageRange range{pages.from,
+                                      pages.to < 0 ? std::nullopt : std::optional(pages.to)};
+      route = postgres::ReadPages(std::move(scan), range, job, handle);
+      continue;
+    }
     if (columns.empty() || !postgres::Sharing::Of(visit.server()).HasRoutesForPieces()) {
       postgres::ReadByCopy(std::move(scan), job, handle);
       continue;

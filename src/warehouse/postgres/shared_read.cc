@@ -10,6 +10,7 @@
 #include "pg/script.h"
 #include "warehouse/postgres/cuts.h"
 #include "warehouse/postgres/hidden.h"
+#include "warehouse/postgres/page_source.h"
 #include "warehouse/postgres/pieces.h"
 
 namespace caravan::postgres {
@@ -96,6 +97,17 @@ std::string SelectSql(const Wanted& wanted, const Portion& portion) {
     return scan.query;
   }
   return fmt::format("SELECT {} {}{}", QuoteNames(names), from, limit);
+}
+
+/// None unless the portion is just all the rows on some pages.
+warehouse::Piece::Pages PagesOf(const Wanted& wanted, const Portion& portion) {
+  const Scan::Part& part = portion.scan->parts[portion.part];
+  if (!part.copyable || !portion.condition.empty() || !portion.scan->where.empty() ||
+      wanted.columns.empty() || !wanted.totals.empty() || wanted.limit) {
+    return {};
+  }
+  return {part.name.schema, part.name.name, part.pages, portion.pages.from,
+          portion.pages.to.value_or(-1)};
 }
 
 /// Whether the rows are stored in the database, so that a snapshot alone fixes them.
@@ -241,7 +253,10 @@ class HeldRead final : public warehouse::SharedRead {
  public:
   HeldRead(Postgres& warehouse, const Subject& subject, const std::vector<Column>& known,
            Wanted wanted, Cut cut, const Outline& outline, const std::function<void()>& locked)
-      : job_(warehouse.job()), wanted_(std::move(wanted)), is_relayed_(outline.way == kRelayed) {
+      : job_(warehouse.job()),
+        wanted_(std::move(wanted)),
+        is_relayed_(outline.way == kRelayed),
+        is_by_pages_(warehouse.access().route == kPagesRoute) {
     Purpose purpose = outline.way == kShared ? Purpose::kSharing : Purpose::kCopying;
     if (is_relayed_) purpose = IsGlance(wanted_) ? Purpose::kGlancing : Purpose::kRelaying;
     Scan scan = OpenScan(warehouse, subject, purpose);
@@ -275,8 +290,9 @@ class HeldRead final : public warehouse::SharedRead {
     if (whole_.table.definition) piece.key = whole_.table.definition->distribution.key;
     for (const Portion& portion : pieces_.at(number)) {
       const pg::Address server = portion.scan->snapshot->leader().address();
-      piece.reads.push_back(
-          {server.host, server.port, exported_.at(portion.scan), SelectSql(wanted_, portion)});
+      piece.reads.push_back({server.host, server.port, exported_.at(portion.scan),
+                             SelectSql(wanted_, portion),
+                             is_by_pages_ ? PagesOf(wanted_, portion) : warehouse::Piece::Pages()});
     }
     return piece;
   }
@@ -315,6 +331,7 @@ class HeldRead final : public warehouse::SharedRead {
   Job& job_;
   Wanted wanted_;
   bool is_relayed_;
+  bool is_by_pages_;
   std::optional<Copy>
       copy_;  // Outlives the snapshots, whose locks would keep it from being dropped.
   Scan whole_;
@@ -337,6 +354,8 @@ std::string WhyUnshared(Postgres& warehouse, const Scan& scan, const Subject& su
 }
 
 Outline Plan(Postgres& warehouse, const Subject& subject, const Wanted& wanted, const Cut& cut) {
+  if (warehouse.access().route == kPagesRoute && typeid(warehouse) != typeid(Postgres))
+    throw Error(ErrorKind::kUsage, "only plain PostgreSQL has the route pages");
   Sharing& sharing = Sharing::Of(warehouse);
   Scan scan = OpenScan(warehouse, subject, Purpose::kGlancing);
   scan.where = wanted.where;
