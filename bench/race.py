@@ -115,10 +115,16 @@ def run_once(race: Race, contender: Contender, result: Result) -> None:
         result.output_bytes = sum(file.stat().st_size for file in files if file.is_file())
 
 
-def time_caravan(*arguments: object) -> Result:
+def time_once(contender: Contender) -> Result:
     """One run with no peer, whose result the caller checks."""
-    contender, result, nothing = caravan(*arguments), Result(), Checksum(0, 0)
+    result, nothing = Result(), Checksum(0, 0)
     run_once(Race([], lambda: None, lambda: nothing, nothing), contender, result)
+    return result
+
+
+def time_caravan(*arguments: object) -> Result:
+    contender = caravan(*arguments)
+    result = time_once(contender)
     if result.problem:
         raise CaravanError(f"{' '.join(map(str, contender.command))}: {result.problem}")
     return result

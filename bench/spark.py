@@ -106,7 +106,9 @@ def readers(spark: SparkSession, server: Server, data: Dataset) -> list[Contende
     source = spark.read.parquet(str(data.parquet))
     rows = source.count()
     # A check is another whole read, so the slow peers have one only on few rows.
-    checked = frames if rows <= WARM_UP_ROWS else [name for name in frames if name.startswith(CARAVAN)]
+    checked = (
+        frames if rows <= WARM_UP_ROWS else [name for name in frames if name.startswith(CARAVAN)]
+    )
     wrong = [name for name in checked if checksum(frames[name]()) != checksum(source)]
 
     def contender(name: str) -> Contender:

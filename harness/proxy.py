@@ -32,6 +32,7 @@ class _Link:
     server: socket.socket
     fault: Fault | None = None
     allowance: int = 0  # Bytes that still pass before the fault shows.
+    awaits_reply: bool = False
 
     def close(self) -> None:
         for end in (self.client, self.server):
@@ -45,6 +46,7 @@ class Proxy:
     def __init__(self, target_port: int, address: tuple[str, int] = (HOST, 0)) -> None:
         self.target_port = target_port
         self.delay = 0.0  # Seconds before each piece is passed on, either way.
+        self.latency = 0.0  # Seconds before each reply begins.
         self.rewrite: Callable[[bytes], bytes] = bytes  # Applied to each piece of a request.
         self.received = 0  # Bytes of replies.
         self.connections = 0  # How many were forwarded.
@@ -153,6 +155,7 @@ class Proxy:
         with suppress(OSError):
             while piece := link.client.recv(1 << 16):
                 self._arm(link, piece)
+                link.awaits_reply = True
                 if link.fault and link.fault.action == "hang":
                     continue
                 if not self._pass(link, link.server, self.rewrite(piece), "cut"):
@@ -163,6 +166,9 @@ class Proxy:
         with suppress(OSError):
             while piece := link.server.recv(1 << 16):
                 self.received += len(piece)
+                if self.latency and link.awaits_reply:
+                    link.awaits_reply = False
+                    time.sleep(self.latency)
                 # HTTP's go-ahead for a request's body is no reply yet.
                 if piece.startswith(b"HTTP/1.1 100 "):
                     link.client.sendall(piece)

@@ -214,7 +214,9 @@ def test_one_moment_under_updates_vacuum_and_ddl(source, other_db, caravan):
 
 
 def test_sparks_tasks_read_pages_under_the_drivers_snapshot(source, caravan):
-    source.run("CREATE TABLE t AS SELECT id, repeat('x', 900) AS pad FROM generate_series(1, 12000) id")
+    source.run(
+        "CREATE TABLE t AS SELECT id, repeat('x', 900) AS pad FROM generate_series(1, 12000) id"
+    )
     vacuum(source)
     reading = Reading(caravan, source, route="pages")
     source.run("DELETE FROM t WHERE id % 500 = 0; UPDATE t SET id = -id WHERE id % 777 = 0")
