@@ -1,3 +1,5 @@
+# Other packages cache this, and a second configure would then add -pthread and compile all again.
+set(THREADS_HAVE_PTHREAD_ARG OFF)
 find_package(Threads REQUIRED)
 find_package(AdbcDriverManager REQUIRED)
 find_package(Arrow REQUIRED)
