@@ -22,6 +22,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr int kSliceMs = 50;
+
 struct Setting {
   int since_version;
   std::string_view assignment;
@@ -76,13 +78,26 @@ pg_conn* Connect(const Address& address) {
   return PQconnectdbParams(keywords.data(), values.data(), 1);
 }
 
+constexpr const char* kIdentifyTransaction =
+    "SELECT txid_current(), pg_postmaster_start_time(), now()";
+
+/// After a crash or a failover, an id that had not reached the log is given out again. A crash that
+/// the postmaster outlives shows only in the statistics, which it resets.
+constexpr const char* kLookUpTransaction = R"(
+    SELECT txid_status($1), pg_postmaster_start_time() = $2
+                            AND (pg_stat_get_bgwriter_stat_reset_time() > $3) IS NOT TRUE)";
+
 /// Whether a transaction committed, if a new session can find that out within a few seconds.
-std::optional<bool> DidCommit(const Address& address, const std::string& transaction) {
+std::optional<bool> DidCommit(const Address& address, const Row& transaction) {
   for (int attempt = 0; attempt < 20; ++attempt) {
     try {
       Connection connection(address, {});
-      const auto status = connection.Query("SELECT txid_status($1)", {transaction})[0].Text(0);
-      if (status == "committed" || status == "aborted") return status == "committed";
+      const Result found = connection.Query(
+          kLookUpTransaction, {transaction.Text(0), transaction.Text(1), transaction.Text(2)});
+      const std::string status = found[0].Text(0);
+      if (status == "aborted") return false;
+      if (!found[0].Bool(1)) break;
+      if (status == "committed") return true;
     } catch (const ServerError&) {
       break;                  // Too old a server, or another one.
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it may be restarting.
@@ -90,6 +105,21 @@ std::optional<bool> DidCommit(const Address& address, const std::string& transac
     std::this_thread::sleep_for(250ms);
   }
   return std::nullopt;
+}
+
+/// Asks the server to end the running statement. One that does not answer is not waited for.
+void Cancel(pg_conn* connection) {
+  const std::unique_ptr<PGcancelConn, decltype(&PQcancelFinish)> request(PQcancelCreate(connection),
+                                                                         PQcancelFinish);
+  if (PQcancelStart(request.get()) == 0) return;
+  const auto deadline = std::chrono::steady_clock::now() + 3s;
+  for (auto state = PGRES_POLLING_WRITING; state != PGRES_POLLING_OK &&
+                                           state != PGRES_POLLING_FAILED &&
+                                           std::chrono::steady_clock::now() < deadline;) {
+    const auto event = static_cast<int16_t>(state == PGRES_POLLING_READING ? POLLIN : POLLOUT);
+    pollfd ready{PQcancelSocket(request.get()), event, 0};
+    if (poll(&ready, 1, kSliceMs) > 0) state = PQcancelPoll(request.get());
+  }
 }
 
 }  // namespace
@@ -190,7 +220,9 @@ int64_t Connection::CopyOut(const std::string& sql,
 
 int Connection::NextCopyMessage(char*& message) {
   for (int misses = 0;; Receive()) {
-    if (const int size = PQgetCopyData(handle_.get(), &message, 1); size != 0) return size;
+    const int size = PQgetCopyData(handle_.get(), &message, 1);
+    if (size < -1) ThrowLost();
+    if (size != 0) return size;
     if (++misses > 1) WaitForRows();
   }
 }
@@ -216,15 +248,16 @@ int64_t Connection::EndCopyIn() {
 }
 
 void Connection::Commit() {
-  const std::string transaction = Query("SELECT txid_current()")[0].Text(0);
+  const Result transaction = Query(kIdentifyTransaction);
   const Address server = address();
   ThrowIfStopped(stop_);
   const std::stop_token stop = std::exchange(stop_, {});
   try {
     Execute("COMMIT");
   } catch (const Error& error) {
+    stop_ = stop;
     if (PQstatus(handle_.get()) == CONNECTION_OK) throw;
-    const std::optional<bool> committed = DidCommit(server, transaction);
+    const std::optional<bool> committed = DidCommit(server, transaction[0]);
     if (committed == false) throw;
     if (!committed) {
       throw Error(ErrorKind::kOutcomeUnknown,
@@ -308,16 +341,14 @@ bool Connection::IsReadable() const {
 
 void Connection::Wait(bool to_write) {
   if (socket() < 0) ThrowLost();
-  pollfd request{socket(), static_cast<int16_t>(to_write ? POLLIN | POLLOUT : POLLIN), 0};
-  while (!stop_.stop_requested()) {
-    if (poll(&request, 1, 50) > 0) return;
+  if (stop_.stop_requested()) {
+    // Closing the socket would not end a statement that waits for a lock or builds an index.
+    Cancel(handle_.get());
+    ThrowIfStopped(stop_);
   }
-  // Closing the socket would not end a statement that waits for a lock or builds an index.
-  const std::unique_ptr<PGcancel, decltype(&PQfreeCancel)> cancel(PQgetCancel(handle_.get()),
-                                                                  PQfreeCancel);
-  std::array<char, 256> ignored{};
-  PQcancel(cancel.get(), ignored.data(), ignored.size());
-  ThrowIfStopped(stop_);
+  // Never for long: libpq may leave the end of a large TLS record unread, where poll() cannot see.
+  pollfd request{socket(), static_cast<int16_t>(to_write ? POLLIN | POLLOUT : POLLIN), 0};
+  poll(&request, 1, kSliceMs);
 }
 
 void Connection::WaitForRows() {
