@@ -1,13 +1,17 @@
 # ruff: noqa: F811
 """S3 and HDFS when the network, a server or Caravan itself fails, and HDFS with Kerberos."""
 
+import json
 import re
 import signal
 import subprocess
+import threading
 import time
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from storage_fixtures import hdfs_place, remote_place, s3_place  # noqa: F401
+from storage_fixtures import hdfs_place, remote_place, s3_place, shared_minio  # noqa: F401
 
 from harness.hdfs import hdfs_cluster
 from harness.kerberos import kerberos_realm
@@ -109,6 +113,86 @@ def test_s3_notices_damage_on_the_way(s3_place, caravan):
     caravan("copy", "rows.csv", s3_place / "x.csv")
     assert damaged
     assert s3_place.read("x.csv") == ROWS.encode()
+
+
+class Forwarder(BaseHTTPRequestHandler):
+    """Stands before MinIO, and itself answers the first requests that would complete an upload."""
+
+    def forward(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.command == "POST" and "/x.csv?uploadId" in self.path and self.server.replies:
+            status, data = self.server.replies.pop(0)
+            headers = [("Content-Length", len(data))]
+        else:
+            minio = HTTPConnection(HOST, shared_minio().port)
+            minio.request(self.command, self.path, body, dict(self.headers))
+            reply = minio.getresponse()
+            status, headers, data = reply.status, reply.getheaders(), reply.read()
+            minio.close()
+        self.send_response_only(status)
+        for name, value in headers:
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(data)
+
+    do_GET = do_PUT = do_POST = do_DELETE = forward
+
+
+def test_an_s3_reply_of_200_is_not_yet_success(s3_place, caravan):
+    with ThreadingHTTPServer((HOST, 0), Forwarder) as server:
+        server.replies = [
+            (200, b"  <Error><Code>InternalError</Code><Message>Try again</Message></Error>"),
+            (200, b"<Error><Code>Unheard</Code></Error>"),
+            (200, b"   "),
+        ]
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        s3_place.proxy.target_port = server.server_port
+        caravan("copy", "big.csv", s3_place / "x.csv", *IN_PARTS)
+        server.shutdown()
+    assert server.replies == []
+    assert s3_place.read("x.csv") == BIG.encode()
+
+
+def test_s3_credentials_are_renewed_during_an_upload(s3_place, caravan, tmp_path, monkeypatch):
+    def issue(secret):
+        expiry = time.strftime("%FT%TZ", time.gmtime())
+        keys = {"AccessKeyId": shared_minio().key, "SecretAccessKey": secret}
+        (tmp_path / "next").write_text(json.dumps({"Version": 1, **keys, "Expiration": expiry}))
+        (tmp_path / "next").replace(tmp_path / "keys")
+
+    (tmp_path / "config").write_text("[default]\ncredential_process = cat keys\n")
+    monkeypatch.setenv("AWS_CONFIG_FILE", "config")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    issue(shared_minio().secret)
+    fault = s3_place.proxy.hang(b"x.csv?uploads")
+    copy = caravan.start("copy", "big.csv", s3_place / "x.csv", *IN_PARTS)
+    wait_until(lambda: fault.hits)
+    issue("another")
+    s3_place.proxy.cut_all()
+    assert "SignatureDoesNotMatch" in finish(copy, 1), "the new secret is the one in use"
+
+
+def test_hdfs_syncs_a_files_blocks(hdfs_place, caravan):
+    def syncs():
+        node = HTTPConnection(HOST, hdfs_place.data_proxy.target_port)
+        node.request("GET", "/jmx?qry=Hadoop:service=DataNode,name=DataNodeActivity*")
+        with node.getresponse() as reply:
+            return json.load(reply)["beans"][0]["FsyncCount"]
+
+    caravan("copy", "rows.csv", hdfs_place / "x.csv")
+    wait_until(syncs, "a sync, which no other client of this DataNode asks for")
+
+
+def test_an_hdfs_file_that_is_closed_short_is_not_published(hdfs_place, caravan, monkeypatch):
+    def shorten(piece):
+        length = b"Content-Length: %d"
+        return piece.replace(length % len(ROWS), length % (len(ROWS) - 7)).replace(b"3,Oslo\n", b"")
+
+    monkeypatch.setattr(hdfs_place.data_proxy, "rewrite", shorten)
+    said = caravan("copy", "rows.csv", hdfs_place / "x.csv", code=1).stderr
+    assert "the server holds 22 of its 29 bytes" in said
+    assert hdfs_place.files() == []
 
 
 @pytest.mark.parametrize("target", ["x.csv", "folder"])

@@ -2,6 +2,8 @@
 
 #include <arrow/buffer.h>
 #include <gmock/gmock.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
@@ -9,6 +11,21 @@
 #include "core/error.h"
 #include "storage/remote/upload.h"
 #include "storage/workspace.h"
+
+namespace {
+/// Sees what is about to be synced, and makes that fail by returning false.
+std::function<bool(const std::filesystem::path&)> before_sync;
+}  // namespace
+
+// NOLINTNEXTLINE(readability-*): it stands in for the C library's.
+extern "C" int fsync(int descriptor) {
+  const std::string link = "/proc/self/fd/" + std::to_string(descriptor);
+  if (before_sync && !before_sync(std::filesystem::read_symlink(link))) {
+    errno = EIO;
+    return -1;
+  }
+  return static_cast<int>(syscall(SYS_fsync, descriptor));
+}
 
 namespace caravan::storage {
 namespace {
@@ -19,6 +36,8 @@ using testing::IsEmpty;
 
 class DiskFolderTest : public testing::Test {
  protected:
+  void TearDown() override { before_sync = nullptr; }
+
   Workspace workspace_{fs::temp_directory_path()};
   fs::path root_ = workspace_.path() / "store";
   std::unique_ptr<Folder> folder_ = Folder::Open(root_, {});
@@ -43,6 +62,27 @@ TEST_F(DiskFolderTest, CreatesOnlyOnceAndLeavesNoDraft) {
   EXPECT_EQ(folder_->Size("log/2"), std::nullopt);
   EXPECT_EQ(folder_->Size("log/1/below"), std::nullopt);
   EXPECT_TRUE(fs::is_empty(root_ / "_unfinished"));
+}
+
+TEST_F(DiskFolderTest, SyncsAFileBeforeItIsShownAndItsFolderAfter) {
+  folder_->Create("log/0", "");
+  std::vector<std::string> syncs;
+  before_sync = [&](const fs::path& path) {
+    syncs.push_back((fs::is_directory(path) ? path.filename().string() : "file") + " with " +
+                    std::to_string(folder_->List("log/", "").size()));
+    return true;
+  };
+  folder_->Create("log/1", "x");
+  folder_->Write("log/2")->Close();
+  folder_->Flush();
+  EXPECT_THAT(syncs, ElementsAre("file with 1", "log with 2", "file with 2", "log with 3"));
+}
+
+TEST_F(DiskFolderTest, ShowsNoFileThatFailedToSync) {
+  before_sync = [](const fs::path& path) { return fs::is_directory(path); };
+  EXPECT_THROW(folder_->Create("log/1", "x"), Error);
+  EXPECT_THROW(folder_->Write("log/2")->Close(), Error);
+  EXPECT_THAT(folder_->List("", ""), IsEmpty());
 }
 
 TEST_F(DiskFolderTest, FlushesOwnFilesAlthoughSomeAreRemoved) {

@@ -148,8 +148,11 @@ void S3Client::Fail(const Attempt& attempt, const Aws::S3::S3Error& error) {
   if (status == 501) {
     throw Error(cause, "use a server that has conditional writes, as AWS S3 and current MinIO do");
   }
-  // 409 is a race between conditional writes, and a 200 that failed has its error in the body.
-  if (error.ShouldRetry() || status >= 500 || status == 200 || status == 408 || status == 409 ||
+  // A 200 that failed has its error in the body, and the SDK then gives no status.
+  const bool failed_late =
+      status == 200 || (status < 0 && error.GetErrorType() == Aws::S3::S3Errors::UNKNOWN);
+  // 409 is a race between conditional writes.
+  if (error.ShouldRetry() || status >= 500 || failed_late || status == 408 || status == 409 ||
       status == 429 || name == "BadDigest" || name == "IncompleteBody" || name == "ExpiredToken") {
     throw Transient(cause, status > 0);
   }

@@ -99,7 +99,9 @@ class WebHdfs final : public Backend {
                        int number, const Payload& payload) override {
     std::string part = fmt::format("{}-{}-{}", id, number, RandomId().substr(0, 8));
     try {
-      nodes_.Transfer(attempt, part, "op=CREATE&overwrite=false", &payload).Require();
+      // Unasked, DataNodes close a block without syncing it.
+      const std::string create = "op=CREATE&overwrite=false&createflag=create,sync_block";
+      nodes_.Transfer(attempt, part, create, &payload).Require();
     } catch (const std::exception&) {
       const std::scoped_lock lock(mutex_);
       failed_parts_.emplace(id, part);
