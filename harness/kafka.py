@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 from harness.maven import classpath
@@ -43,6 +43,7 @@ class Broker:
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
             "log.dirs": folder / "data",
             "log.index.size.max.bytes": 1 << 16,
+            "log.cleaner.backoff.ms": 200,
             "log.cleaner.dedupe.buffer.size": 1 << 22,
             "broker.heartbeat.interval.ms": 500,
             "broker.session.timeout.ms": 4000,
@@ -89,19 +90,28 @@ class Broker:
         self.kill()
         self.start()
 
-    def lose_messages(self, topic: str) -> None:
-        """A crash before those of the first partition had reached the disk."""
+    def segments(self, topic: str) -> list[Path]:
+        """The files that hold the first partition's messages."""
+        return sorted((self._folder / "data" / f"{topic}-0").glob("*.log"))
+
+    def lose_messages(self, *topics: str) -> None:
+        """A crash before those of the first partitions had reached the disk."""
         self.kill()
-        for segment in (self._folder / "data" / f"{topic}-0").glob("*.log"):
-            segment.write_bytes(b"")
+        for topic in topics:
+            for segment in self.segments(topic):
+                segment.write_bytes(b"")
         self.start()
-        wait_until(lambda: self._serves(TopicPartition(topic, 0)), f"topic {topic}", timeout=180)
+        self.wait_for(*topics)
+
+    def wait_for(self, *topics: str) -> None:
+        """Until their first partitions are served."""
+        firsts = [TopicPartition(topic, 0) for topic in topics]
+        wait_until(lambda: all(map(self._serves, firsts)), f"topics {topics}", timeout=180)
 
     def _serves(self, partition: TopicPartition) -> bool:
+        latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
         try:
-            return bool(
-                self.admin.list_offsets({partition: OffsetSpec.latest()})[partition].result()
-            )
+            return bool(self.admin.list_offsets({partition: latest})[partition].result())
         except KafkaException:
             return False
 

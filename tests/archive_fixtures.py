@@ -102,6 +102,16 @@ class Topic:
         assert self.producer.flush(120) == 0
         assert not errors
 
+    def begin(self, *values):
+        """Sends them in a transaction, and returns its producer, who is to end it."""
+        producer = self.broker.producer(**{"transactional.id": new_name()})
+        producer.init_transactions()
+        producer.begin_transaction()
+        for value in values:
+            producer.produce(self.name, encode(value), partition=0)
+        assert producer.flush(120) == 0
+        return producer
+
     def delete_before(self, offset, partition=0):
         """As retention would."""
         for done in self.broker.admin.delete_records(

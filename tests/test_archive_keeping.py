@@ -68,6 +68,30 @@ def test_a_day_is_sealed_once_it_is_large_enough(topic):
     assert readers.duckdb_glob(topic.place, "SELECT text FROM t") == [(noise,)] * 2
 
 
+@pytest.mark.parametrize("order", [[], ["--sort-by", "n"]], ids=["unsorted", "sorted"])
+def test_damaged_fresh_files_hold_back_no_others(topic, caravan, order):
+    for n in range(4):
+        topic.send({"n": n})
+        topic.archive(*order)
+    _, changed, missing, _ = sorted((topic.place.folder / "fresh").iterdir())
+    kept = {path: path.read_bytes() for path in (changed, missing)}
+    changed.write_bytes(kept[changed][::-1])
+    missing.unlink()
+
+    def sealed():
+        return [n for (n,) in readers.duckdb_glob(topic.place, "SELECT n FROM t ORDER BY n")]
+
+    assert re.search("is damaged|is missing", topic.refusal("--seal"))
+    assert sealed() == [0, 3]
+    changed.write_bytes(kept[changed])
+    assert f"{missing.name} is missing" in topic.refusal("--seal")
+    assert sealed() == [0, 1, 3]
+    missing.write_bytes(kept[missing])
+    topic.archive("--seal")
+    assert sealed() == [0, 1, 2, 3]
+    assert caravan.json("verify", topic.place)["rows"] == 4
+
+
 def test_verify_finds_a_changed_byte_and_a_missing_file(small, caravan):
     first, second = sorted(small.glob("closed/*/*"))[:2]
     data = bytearray(first.read_bytes())
@@ -139,6 +163,21 @@ def test_table_features_that_it_lacks_are_refused(small, caravan):
     assert len(list(small.glob("closed/*/*"))) == 2
     commit(small, {"protocol": {"minReaderVersion": 2, "minWriterVersion": 5}})
     assert "reader version 2" in caravan("copy", small, "out.csv", code=1).stderr
+
+
+@pytest.mark.parametrize("info", [{"timestamp": "noon", "txnId": 7, "operation": []}, "text"])
+def test_another_writers_commit_may_describe_itself_in_any_way(small, caravan, info):
+    commit(small, {"commitInfo": info})
+    assert caravan.json("verify", small)["ok"]
+
+
+def test_an_append_only_table_does_not_expire(topic, caravan):
+    sealed_commit(topic)
+    (metadata,) = topic.shelf.actions("metaData")[-1:]
+    metadata["configuration"]["delta.appendOnly"] = "TRUE"
+    commit(topic.place.folder, {"metaData": metadata})
+    assert "appendOnly" in caravan("expire", topic.place, "--keep=1d", "--apply", code=1).stderr
+    assert topic.shelf.closed()
 
 
 def test_copy_never_writes_over_an_archive(small, caravan):

@@ -3,7 +3,9 @@
 # ruff: noqa: F811
 
 import re
+import resource
 import signal
+import time
 
 import pytest
 from archive_fixtures import DAY, JAN_1, broker, make_topic, topic  # noqa: F401
@@ -69,6 +71,43 @@ def test_a_new_partition_is_read_from_its_beginning(topic, broker):
     assert numbers(topic) == [1]
 
 
+def test_a_partition_that_is_added_while_it_runs_is_read(topic, broker, tmp_path):
+    (tmp_path / "kafka.properties").write_text("topic.metadata.refresh.interval.ms=200\n")
+    process = topic.start("--kafka-config", "kafka.properties", "--from", "2027-01-01")
+    topic.wait_for_log(process, "archiving partitions 0")
+    broker.admin.create_partitions([NewPartitions(topic.name, 2)])[topic.name].result()
+    wait_until(lambda: len(broker.partitions(topic.name)) == 2)
+    topic.producer = broker.producer()
+    topic.send({"n": 1}, {"n": 2}, partition=1)
+    topic.wait_for_rows(2)
+    assert topic.stop(process)["gaps"] == []
+    assert numbers(topic) == [1, 2]
+
+
+def test_the_holes_of_compaction_are_no_gaps(make_topic, broker):
+    eager = {"cleanup.policy": "compact", "segment.ms": "1000", "min.cleanable.dirty.ratio": "0"}
+    topic = make_topic(**eager)
+    topic.send({"n": 0}, key="a")
+    topic.archive()
+    topic.send(*numbered(1, 5), key="a")
+    topic.send({"n": 5}, key="b", timestamp=JAN_1 + DAY)
+    wait_until(lambda: len(broker.read(topic.name)) == 2, "the compaction")
+    assert topic.archive()["gaps"] == []
+    assert numbers(topic) == [0, 4, 5]
+    topic.caravan("verify", topic.place)
+
+
+def test_a_batch_that_is_damaged_at_the_broker_is_not_skipped(topic, broker):
+    for text in ("before", "intact", "beyond"):
+        topic.send({"text": text})
+    [segment] = broker.segments(topic.name)
+    with segment.open("r+b") as file:
+        file.seek(file.read().index(b"intact"))
+        file.write(b"broken")
+    assert "failed CRC32C check" in topic.refusal()
+    assert topic.archive("--dry-run")["partitions"][0]["from"] <= 1
+
+
 def test_retention_stops_it_until_the_gap_is_accepted(topic):
     topic.send(*numbered(0, 3))
     topic.delete_before(1)
@@ -103,6 +142,14 @@ def test_retention_overtakes_a_running_archiver(topic, accept):
     assert numbers(topic) == [*range(first_lost), *[5] * accept]
 
 
+def test_the_users_properties_cannot_let_aborted_messages_in(topic, tmp_path):
+    (tmp_path / "kafka.properties").write_text("isolation.level=read_uncommitted\n")
+    topic.begin({"n": 0}).abort_transaction()
+    topic.send({"n": 1})
+    wait_until(lambda: topic.archive("--kafka-config", "kafka.properties")["notes"] == [])
+    assert numbers(topic) == [1]
+
+
 def test_only_committed_transactions_are_archived(topic, broker):
     producer = broker.producer(**{"transactional.id": topic.name})
     producer.init_transactions()
@@ -134,6 +181,13 @@ def test_a_topic_that_was_made_again_is_refused(topic, broker):
     assert process.wait(60) == 1
     assert topic.name in topic.refusal()
     assert numbers(topic) == [0]
+
+
+def test_another_cluster_is_refused(topic, broker):
+    topic.archive()
+    first = topic.place.folder / "_delta_log" / f"{0:020}.json"
+    first.write_text(first.read_text().replace(broker.admin.list_topics().cluster_id, "elsewhere"))
+    assert "elsewhere" in topic.refusal()
 
 
 def test_other_rules_are_refused(topic):
@@ -193,6 +247,21 @@ def test_a_former_owner_is_fenced(topic):
     assert numbers(topic) == list(range(20))
 
 
+def test_a_former_owner_does_not_miss_what_another_has_archived(topic):
+    topic.send({"n": 0})
+    former = topic.start("--group", topic.name)
+    topic.wait_for_rows(1)
+    former.send_signal(signal.SIGSTOP)
+    time.sleep(0.3)  # Until its waiting fetch has been answered with nothing.
+    topic.send(*numbered(1, 5))
+    topic.archive()
+    topic.delete_before(5)
+    former.send_signal(signal.SIGCONT)
+    topic.wait_for_log(former, "another archiver has moved")
+    topic.stop(former)
+    assert numbers(topic) == list(range(5))
+
+
 def test_two_archivers_agree_on_a_new_field(make_topic, broker):
     topic = make_topic(2)
     archivers = [topic.start("--group", topic.name) for _ in range(2)]
@@ -216,22 +285,63 @@ def test_a_backfill_over_many_days_makes_one_file_for_each(make_topic):
     messages = [{"n": n, "t": JAN_1 - n * 7 % days * DAY, "pad": f"{n:0500}"} for n in range(count)]
     topic.send(*messages, partition=None)
     # So little memory that most of the records must wait in the spool.
-    report = topic.archive("--time-field", "t", "--memory", "128MiB", "--jobs", 2)
+    options = ["--until-caught-up", "--time-field", "t", "--memory", "128MiB", "--jobs", 2]
+    report = topic.caravan.json(
+        *topic.command(*options),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100)),
+    )
     assert report["files"] == days
     rows = sorted(topic.shelf.rows(), key=lambda row: row["n"])
     assert [{name: row[name] for name in ("n", "t", "pad")} for row in rows] == messages
     assert len({(row["t"], row["_day"]) for row in rows}) == days
 
 
-def test_a_log_that_lost_its_end_is_refused_also_once_it_has_grown_again(topic, broker):
-    topic.send(*numbered(0, 5))
+def archive_up_to(topic, offset):
+    """A transaction's markers are written a little after it has ended."""
+    wait_until(lambda: topic.archive("--dry-run")["partitions"][0]["to"] == offset)
     topic.archive()
-    broker.lose_messages(topic.name)
-    assert "was truncated: it ends at offset 0, and the archive at 5" in topic.refusal()
-    topic.producer = broker.producer()
-    topic.send(*numbered(5, 15))
-    assert "truncated" in topic.refusal()
-    assert numbers(topic) == list(range(5))
+
+
+def test_a_log_that_lost_its_end_is_refused_also_once_it_has_grown_again(make_topic, broker):
+    plain, marked = make_topic(), make_topic()
+    plain.send(*numbered(0, 4), None)
+    marked.begin(*numbered(0, 4)).commit_transaction()
+    for each in (plain, marked):
+        archive_up_to(each, 5)
+    broker.lose_messages(plain.name, marked.name)
+    for each in (plain, marked):
+        before = each.shelf.rows()
+        assert "was truncated: it ends at offset 0, and the archive at 5" in each.refusal()
+        each.producer = broker.producer()
+        each.send(*numbered(5, 15))
+        assert "truncated" in each.refusal()
+        assert each.shelf.rows() == before
+
+
+def test_offsets_without_messages_under_a_new_leader_are_no_truncation(make_topic, broker):
+    topics = marked, aborted, gapped = make_topic(), make_topic(), make_topic()
+    for each in topics:
+        each.send({"n": 0})
+    gapped.archive()
+    spanning = marked.begin({"n": 1})
+    broker.restart()
+    broker.wait_for(*[each.name for each in topics])
+
+    spanning.commit_transaction()
+    archive_up_to(marked, 3)
+    # The second transaction keeps the first one's marker out of sight.
+    first, second = aborted.begin({"n": -1}), aborted.begin({"n": 1})
+    first.abort_transaction()
+    archive_up_to(aborted, 2)
+    second.commit_transaction()
+    gapped.send({"n": -1}, {"n": 1})
+    gapped.delete_before(2)
+    gapped.archive("--accept-gaps")
+
+    for each in topics:
+        each.send({"n": 2})
+        wait_until(lambda each=each: each.archive()["notes"] == [])
+        assert numbers(each) == [0, 1, 2]
 
 
 def test_max_rate_holds_reading_back_and_a_stop_keeps_what_was_read(topic):

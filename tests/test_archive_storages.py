@@ -8,6 +8,7 @@ import time
 from archive_fixtures import broker, make_topic, topic  # noqa: F401
 from archive_readers import clickhouse
 from storage_fixtures import any_place, remote_place, shared_minio  # noqa: F401
+from test_archive_offsets import group_offsets
 from test_storage_faults import secure, secure_cluster  # noqa: F401
 
 from harness.postgres import HOST, wait_until
@@ -30,6 +31,7 @@ def test_an_outage_fills_the_spool_and_pauses_inside_the_group(
     topic = make_topic(1, remote_place)
     (tmp_path / "kafka.properties").write_text(
         "session.timeout.ms=6000\nmax.poll.interval.ms=6000\n"
+        "enable.auto.commit=true\nauto.commit.interval.ms=10\n"
     )
     options = ["--group", topic.name, "--kafka-config", "kafka.properties", "--memory", "100MiB"]
     process = topic.start(*options, "--spool-limit", "2MiB", "--storage-timeout", "1s")
@@ -48,6 +50,7 @@ def test_an_outage_fills_the_spool_and_pauses_inside_the_group(
         topic.wait_for_log(process, "the spool is full")
         if remote_place.kind == "s3":
             time.sleep(7)  # Longer than the group would wait for a consumer that stops polling.
+        assert group_offsets(broker, topic.name)[0] <= 1, "the group is told only what is durable"
     topic.wait_for_rows(3000)
     assert members() == before
     assert topic.stop(process)["rows"] == 3000
@@ -67,6 +70,17 @@ def test_a_commit_whose_reply_is_lost_counts_once(make_topic, remote_place):
     topic.wait_for_rows(2)
     assert topic.stop(process)["rows"] == 2
     assert topic.shelf.column("n") == [0, 1]
+
+
+def test_a_listing_that_fails_is_not_taken_for_an_empty_archive(make_topic, remote_place):
+    topic = make_topic(1, remote_place)
+    topic.send({"n": 0})
+    topic.archive()
+    before = remote_place.files()
+    listing = b"list-type=2" if remote_place.kind == "s3" else b"op=LISTSTATUS"
+    remote_place.proxy.drop_reply(listing, after=900, times=1000)
+    assert "cannot list" in topic.refusal("--storage-timeout", "1s")
+    assert remote_place.files() == before
 
 
 def test_a_spool_that_cannot_be_written_is_named(topic):

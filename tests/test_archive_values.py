@@ -232,6 +232,20 @@ def test_every_part_of_a_message_is_kept(topic, format):
     ]
 
 
+def test_headers_that_the_library_cannot_read_are_not_dropped(topic):
+    topic.send({"n": 0}, headers=[("h", None)] * 100_001)
+    assert "partition 0, offset 0 are malformed, or more than 100,000" in topic.refusal()
+
+
+def test_every_compression_is_read(topic, broker):
+    codecs = ["gzip", "snappy", "lz4", "zstd"]
+    for codec in codecs:
+        topic.producer = broker.producer(**{"compression.type": codec})
+        topic.send({"text": codec * 1000})
+    topic.archive()
+    assert topic.shelf.column("text") == [codec * 1000 for codec in codecs]
+
+
 def test_headers_filter_raw_messages(topic):
     topic.send(b"\0a", headers=[("hold", b"no"), ("hold", b"yes=1")])
     topic.send(b"\0b", headers=[("hold", b"no")])

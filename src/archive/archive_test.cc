@@ -220,6 +220,39 @@ TEST_F(ArchiveTest, AFrozenSealerAddsNoSecondFile) {
   ExpectWhole(10);
 }
 
+TEST_F(ArchiveTest, AnotherFinishesASealThatLeftOutADamagedFile) {
+  Delivery damaged = a.Upload(0, 10);
+  a.archive->Deliver(damaged);
+  a.Deliver(10, 30);
+  const std::string& path = damaged.files[0].path;
+  const std::string bytes = a.folder.Read(path).value_or("");
+  a.folder.Overwrite(path, "damaged");
+  a.folder.before_publishing = [&] { a.folder.before_commit = [] { throw Error("killed"); }; };
+  EXPECT_THROW(a.Seal(), Error);
+  a.folder.Overwrite(path, bytes);
+  ExpectWhole(30);
+  EXPECT_EQ(b.Seal().rows, 30);
+  EXPECT_THAT(b.folder.List(kClosedFolder, ""), SizeIs(2));
+  ExpectWhole(30);
+}
+
+TEST_F(ArchiveTest, ASealerThatFindsDamageYieldsToOneThatDidNot) {
+  Delivery damaged = a.Upload(0, 10);
+  a.archive->Deliver(damaged);
+  a.Deliver(10, 30);
+  const std::string& path = damaged.files[0].path;
+  const std::string bytes = a.folder.Read(path).value_or("");
+  a.folder.Overwrite(path, "damaged");
+  a.folder.before_publishing = [&] {
+    a.folder.Overwrite(path, bytes);
+    b.folder.before_publishing = [&] { b.folder.before_commit = [] { throw Error("killed"); }; };
+    EXPECT_THROW(b.Seal(), Error);
+  };
+  EXPECT_EQ(a.Seal().rows, 30);
+  EXPECT_THAT(b.folder.List(kClosedFolder, ""), SizeIs(1));
+  ExpectWhole(30);
+}
+
 TEST_F(ArchiveTest, AFrozenSealerLeavesNoExpiredRows) {
   a.Deliver(0, 10);
   a.folder.before_publishing = [&] {

@@ -204,7 +204,7 @@ void CheckOutput(storage::Folder& folder, const Plan& plan, int64_t bytes, const
                  Problems& problems) {
   try {
     const auto file = DataFile::OpenWhole(folder, {.path = plan.output, .size = bytes});
-    if (CountMessages(*file, ReadPositions(state)) != plan.whole.tally)
+    if (CountMessages(*file, ReadPositions(state)) != plan.Without(file->left_out()).whole.tally)
       throw Damage(file->label() + " does not hold the messages of the files that it replaces");
   } catch (const Damage& damage) {
     problems.push_back(fmt::format("{}; delete it, and it is sealed again", damage.what()));

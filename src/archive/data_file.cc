@@ -10,7 +10,9 @@
 #include <parquet/arrow/reader.h>
 #include <parquet/exception.h>
 
+#include <iterator>
 #include <numeric>
+#include <sstream>
 
 #include "archive/bloom.h"
 #include "delta/log.h"
@@ -131,6 +133,12 @@ Place DataFile::guide_place() const {
   if (!pairs || !pairs->Contains(kGuideKey)) return {};
   const int64_t offset = std::stoll(Unwrap(pairs->Get(kGuideKey)));
   return {offset, footer_start_ - offset};
+}
+
+std::set<std::string> DataFile::left_out() const {
+  const auto& pairs = footer_->key_value_metadata();
+  std::istringstream paths(pairs ? pairs->Get(kLeftOutKey).ValueOr("") : "");
+  return {std::istream_iterator<std::string>(paths), std::istream_iterator<std::string>()};
 }
 
 std::vector<int> DataFile::all_groups() const {

@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,8 @@ class DataFile {
   [[nodiscard]] const std::string& checksum() const { return checksum_; }
   /// Where its guide lies, by its own footer.
   [[nodiscard]] Place guide_place() const;
+  /// See kLeftOutKey.
+  [[nodiscard]] std::set<std::string> left_out() const;
   [[nodiscard]] std::vector<int> all_groups() const;
   /// -1 if it lacks the column.
   [[nodiscard]] int Find(const std::string& column) const;

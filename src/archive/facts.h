@@ -21,6 +21,9 @@ struct Tally {
   bool operator==(const Tally&) const = default;
 };
 
+/// In a file's footer: the inputs of its plan that it lacks, since they were damaged.
+inline constexpr const char* kLeftOutKey = "caravan.left_out";
+
 /// A part of a file.
 struct Place {
   int64_t offset = 0;

@@ -4,6 +4,7 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <arrow/util/key_value_metadata.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -119,8 +120,11 @@ void FileWriter::Add(const RowGroup& group) {
 
 delta::Add FileWriter::Finish() {
   const bool has_guide = guide_.groups.size() > 1;
-  const auto footer = footer_.value().Finish(
-      has_guide ? arrow::key_value_metadata({kGuideKey}, {std::to_string(size_)}) : nullptr);
+  const auto pairs = std::make_shared<arrow::KeyValueMetadata>();
+  if (has_guide) pairs->Append(kGuideKey, std::to_string(size_));
+  if (!design_.left_out.empty())
+    pairs->Append(kLeftOutKey, fmt::to_string(fmt::join(design_.left_out, " ")));
+  const auto footer = footer_.value().Finish(pairs->size() > 0 ? pairs : nullptr);
   if (has_guide) {
     guide_.column = design_.schema->field(design_.sort_by.front())->name();
     guide_.head_bytes = footer[0]->size();

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,7 @@ struct Design {
 
   std::vector<int> sort_by;  // Places in the schema.
   std::vector<int> blooms;
+  std::set<std::string> left_out;  // The damaged inputs of its plan, which its footer names.
 
   /// The columns that have statistics in the log.
   [[nodiscard]] std::vector<int> measured() const;

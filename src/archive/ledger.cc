@@ -66,7 +66,7 @@ bool Record(const Advance& advance, const delta::State& state, delta::Commit& co
   };
   if (!state.txns.contains(next)) set("first", advance.from, -1);
   if (resumed > advance.from) set(fmt::format("gap.{}", advance.from), resumed, -1);
-  if (advance.epoch >= 0) set("epoch", advance.epoch, -1);
+  set("epoch", advance.epoch, -1);
   set("behind", std::max<int64_t>(advance.end - advance.to, 0), 0);
   commit.txns.push_back({next, advance.to, delta::ToMillis(advance.as_of)});
   commit.parameters["offsets"] +=

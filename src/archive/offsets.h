@@ -19,7 +19,7 @@ struct Gap {
 struct Position {
   int64_t first = 0;  // Where the archive began.
   int64_t next = 0;   // Each offset before it was kept, filtered out, or is in a gap.
-  int epoch = -1;     // The leader's, at the last message; -1 if unknown.
+  int epoch = -1;     // The leader's, at the offset before `next`; -1 if unknown.
   int64_t end = 0;    // The partition's end, as its archiver last saw it.
   Time as_of;         // What reached Kafka before this is archived.
   std::vector<Gap> gaps;
@@ -35,7 +35,7 @@ struct Advance {
   int64_t to = 0;
   /// If set, Kafka had deleted the offsets from `from` up to this one: they become a gap.
   std::optional<int64_t> lost_until;
-  int epoch = -1;  // -1 keeps the last one.
+  int epoch = -1;  // At the offset before `to`.
   int64_t end = 0;
   Time as_of;  // When `to` was seen to be the end; otherwise the last message's timestamp.
 };

@@ -53,6 +53,14 @@ void Plan::Add(const delta::Add& input, const Facts& facts) {
   whole.merges = std::max(whole.merges, facts.merges);
 }
 
+Plan Plan::Without(const std::set<std::string>& paths) const {
+  Plan rest{output};
+  for (const delta::Add& input : inputs) {
+    if (!paths.contains(input.path)) rest.Add(input, Facts::Of(input).value());
+  }
+  return rest;
+}
+
 int64_t Plan::PaddedBytes(int width) const {
   int64_t sum = 0;
   for (const delta::Add& input : inputs) sum += Facts::Of(input).value().PaddedBytes(width);

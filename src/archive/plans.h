@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct Plan {
   int64_t bytes = 0;
 
   void Add(const delta::Add& input, const Facts& facts);
+  /// The same output, from just the other inputs.
+  [[nodiscard]] Plan Without(const std::set<std::string>& paths) const;
   /// As Facts::PaddedBytes().
   [[nodiscard]] int64_t PaddedBytes(int width) const;
   /// Whether the log still has it.

@@ -208,8 +208,8 @@ void Complete(Facts& facts, const Plan& plan, const storage::Folder& folder) {
   facts.merges = StampOf(plan.output) ? plan.whole.merges + 1 : 0;
 }
 
-/// The entry for an output that another process wrote, or an earlier try.
-delta::Add Describe(storage::Folder& folder, const Plan& plan, const Design& design) {
+/// An output that another process wrote, or an earlier try.
+Rewritten Describe(storage::Folder& folder, const Plan& plan, const Design& design) {
   delta::Add entry{.size = folder.Size(plan.output).value_or(0),
                    .modified = delta::ToMillis(Now())};
   entry.path = plan.output;
@@ -225,10 +225,48 @@ delta::Add Describe(storage::Folder& folder, const Plan& plan, const Design& des
     statistics.Add(*file->footer().RowGroup(group));
     file->Read({group}, found.schema, INT32_MAX, [&](const auto& rows) { facts.Include(*rows); });
   }
-  Complete(facts, plan, folder);
+  Complete(facts, plan.Without(file->left_out()), folder);
   facts.WriteTo(entry);
   entry.stats = statistics.Encode();
-  return entry;
+  return {entry, file->left_out()};
+}
+
+/// Writes the output, unless it is there.
+Rewritten Publish(storage::Folder& folder, const Plan& plan, const Design& design,
+                  const Shares& shares, Job& whole) {
+  const Plan sound = plan.Without(design.left_out);
+  Job job(whole, whole.limits());
+  delta::Add entry;
+  const auto write = [&](storage::Output& output) {
+    FileWriter writer(design, [&](const arrow::BufferVector& buffers) { output.Write(buffers); });
+    Inputs inputs(folder, sound, design.schema, shares.run_bytes);
+    if (design.sort_by.empty()) {
+      // A merged file is read again, by row groups that must fit in a run.
+      WriteAsTheyCame(inputs, writer, StampOf(plan.output) ? kFreshGroupBytes : shares.run_bytes,
+                      job);
+    } else {
+      WriteSorted(inputs, design, sound, writer, shares, job);
+    }
+    Complete(writer.facts(), sound, folder);
+    entry = writer.Finish();
+    entry.path = plan.output;
+  };
+  if (folder.Size(plan.output) || !folder.CreateLarge(plan.output, write))
+    return Describe(folder, plan, design);
+  return {entry, design.left_out};
+}
+
+std::set<std::string> FindDamaged(storage::Folder& folder, const Plan& plan, const Job& job) {
+  std::set<std::string> damaged;
+  for (const delta::Add& input : plan.inputs) {
+    job.ThrowIfCancelled();
+    try {
+      DataFile::OpenWhole(folder, input);
+    } catch (const delta::Damage&) {
+      damaged.insert(input.path);
+    }
+  }
+  return damaged;
 }
 
 }  // namespace
@@ -264,28 +302,18 @@ std::vector<std::string> DescribeUnsorted(const Archive& archive) {
   return lines;
 }
 
-delta::Add Rewrite(const Archive& archive, const Plan& plan, const Shares& shares, Job& job) {
+Rewritten Rewrite(const Archive& archive, const Plan& plan, const Shares& shares, Job& job) {
   storage::Folder& folder = archive.folder();
-  const Design design = DesignFor(archive, plan);
-  delta::Add entry;
-  const auto write = [&](storage::Output& output) {
-    FileWriter writer(design, [&](const arrow::BufferVector& buffers) { output.Write(buffers); });
-    Inputs inputs(folder, plan, design.schema, shares.run_bytes);
-    if (design.sort_by.empty()) {
-      // A merged file is read again, by row groups that must fit in a run.
-      WriteAsTheyCame(inputs, writer, StampOf(plan.output) ? kFreshGroupBytes : shares.run_bytes,
-                      job);
-    } else {
-      WriteSorted(inputs, design, plan, writer, shares, job);
-    }
-    Complete(writer.facts(), plan, folder);
-    entry = writer.Finish();
-    entry.path = plan.output;
-  };
-  if (folder.Size(plan.output) || !folder.CreateLarge(plan.output, write))
-    entry = Describe(folder, plan, design);
-  entry.data_change = false;
-  return entry;
+  Design design = DesignFor(archive, plan);
+  try {
+    return Publish(folder, plan, design, shares, job);
+  } catch (const delta::Damage&) {
+    if (plan.inputs.size() == 1 || folder.Size(plan.output)) throw;
+    design.left_out = FindDamaged(folder, plan, job);
+    if (design.left_out.empty() || design.left_out.size() == plan.inputs.size()) throw;
+  }
+  // Under the same name, so that a process that could read them all cannot add a second file.
+  return Publish(folder, plan, design, shares, job);
 }
 
 }  // namespace caravan::archive

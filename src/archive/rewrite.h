@@ -20,8 +20,14 @@ struct Shares {
 /// A line for each column of --sort-by that the archive does not have.
 std::vector<std::string> DescribeUnsorted(const Archive& archive);
 
-/// Makes the plan's output appear, unless another process has, and returns the entry for the file
-/// that is there. Throws, having published nothing, unless it holds just the rows of the inputs.
-delta::Add Rewrite(const Archive& archive, const Plan& plan, const Shares& shares, Job& job);
+/// A plan's output.
+struct Rewritten {
+  delta::Add entry;
+  std::set<std::string> left_out;  // Inputs that its writer found damaged.
+};
+
+/// Makes the plan's output appear, unless another process has, and describes the file that is
+/// there. Throws, having published nothing, unless it holds just the rows of the sound inputs.
+Rewritten Rewrite(const Archive& archive, const Plan& plan, const Shares& shares, Job& job);
 
 }  // namespace caravan::archive

@@ -33,35 +33,51 @@ std::span<const Plan> FirstFew(std::span<const Plan> plans) {
   return plans.first(count);
 }
 
-/// Puts each output that is there in place of its inputs.
-void Replace(Archive& archive, std::span<const Plan> plans,
-             const std::vector<std::optional<delta::Add>>& outputs, Sealed& sealed) {
+int CountColumns(const State& state) {
+  return static_cast<int>(delta::DecodeSchema(state.metadata.schema).size()) - 1;
+}
+
+/// Puts each output that is there in place of its inputs. One that it lacks gets a plan of its own,
+/// and those are returned.
+std::vector<Plan> Replace(Archive& archive, std::span<const Plan> plans,
+                          const std::vector<std::optional<Rewritten>>& outputs, Sealed& sealed) {
   std::vector<std::string> expired;
+  std::vector<Plan> set_aside;
   Sealed added;
   archive.Update([&](const State& state) -> std::optional<Commit> {
     Commit commit{.operation = "OPTIMIZE"};
     expired.clear();
+    set_aside.clear();
     added = sealed;
     for (size_t i = 0; i < plans.size(); ++i) {
       const Plan& plan = plans[i];
+      const std::optional<Rewritten>& output = outputs[i];
       const bool is_closed = ParseClosedPath(plan.output).has_value();
-      if (!outputs[i]) continue;
+      if (!output) continue;
       if (!plan.IsPending(state)) {
         // It was so slow that it has brought back a file whose day has expired since.
         if (is_closed && !state.files.contains(plan.output)) expired.push_back(plan.output);
         continue;
       }
-      for (const delta::Add& input : plan.inputs)
-        commit.removes.push_back(delta::Removal(input, /*data_change=*/false));
-      commit.adds.push_back(*outputs[i]);
+      for (const delta::Add& input : plan.inputs) {
+        if (output->left_out.contains(input.path)) {
+          set_aside.push_back({ClosedPath(plan.whole.day, CountColumns(state))});
+          set_aside.back().Add(input, Facts::Of(input).value());
+        } else {
+          commit.removes.push_back(delta::Removal(input, /*data_change=*/false));
+        }
+      }
+      commit.adds.emplace_back(output->entry).data_change = false;
       if (is_closed)
-        added = {added.files + 1, added.rows + plan.whole.tally.rows,
-                 added.bytes + outputs[i]->size};
+        added = {added.files + 1, added.rows + Facts::Of(output->entry).value().tally.rows,
+                 added.bytes + output->entry.size};
     }
+    std::ranges::move(Announce(set_aside).adds, std::back_inserter(commit.adds));
     return commit.adds.empty() ? std::nullopt : std::optional(std::move(commit));
   });
   sealed = added;
   for (const std::string& path : expired) archive.folder().Remove(path);
+  return set_aside;
 }
 
 }  // namespace
@@ -107,8 +123,7 @@ Sealed Sealer::SealAll(Job& job) {
 
 std::vector<Plan> Sealer::MakePlans(Time deadline, Time stale) {
   const auto announce = [&](const State& state) -> std::optional<Commit> {
-    const auto columns = static_cast<int>(delta::DecodeSchema(state.metadata.schema).size()) - 1;
-    auto plans = DuePlans(state, options_.bytes, deadline, columns);
+    auto plans = DuePlans(state, options_.bytes, deadline, CountColumns(state));
     if (plans.empty()) return std::nullopt;
     plans.resize(FirstFew(plans).size());
     for (const Plan& plan : plans) own_.insert(plan.output);
@@ -133,7 +148,7 @@ void Sealer::Finish(const std::vector<Plan>& plans, Sealed& sealed, Job& job) {
   // A plan that fails must not hold up the others.
   std::mutex mutex;
   std::exception_ptr failure;
-  const auto carry_out = [&](const Plan& plan, int jobs) -> std::optional<delta::Add> {
+  const auto carry_out = [&](const Plan& plan, int jobs) -> std::optional<Rewritten> {
     const auto is_pending = [&] {
       bool pending = false;
       archive_.Inspect([&](const State& state) { pending = plan.IsPending(state); });
@@ -155,18 +170,21 @@ void Sealer::Finish(const std::vector<Plan>& plans, Sealed& sealed, Job& job) {
   const int columns = archive_.schema()->num_fields();
   const auto is_small = [&](const Plan& plan) { return shares.Holds(plan, columns); };
 
+  std::vector<Plan> set_aside;
   for (std::span<const Plan> left = plans; !left.empty();) {
     // Small plans take a thread each, and a large one takes all.
     std::span<const Plan> some = FirstFew(left);
     some = some.first(std::max<size_t>(std::ranges::find_if_not(some, is_small) - some.begin(), 1));
-    std::vector<std::optional<delta::Add>> outputs(some.size());
+    std::vector<std::optional<Rewritten>> outputs(some.size());
     Job round(job, {.jobs = shares.jobs, .memory = job.limits().memory});
     RunSideBySide(some.size(), round, [&](size_t i) {
       outputs[i] = carry_out(some[i], some.size() == 1 ? shares.jobs : 1);
     });
-    Replace(archive_, some, outputs, sealed);
+    std::ranges::move(Replace(archive_, some, outputs, sealed), std::back_inserter(set_aside));
     left = left.subspan(some.size());
   }
+  for (const Plan& plan : set_aside) own_.insert(plan.output);
+  if (!set_aside.empty()) Finish(set_aside, sealed, job);  // It names the damage, if that lasts.
   if (failure) std::rethrow_exception(failure);
 }
 

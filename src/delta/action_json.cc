@@ -99,9 +99,12 @@ void AddAction(const json& action, Commit& commit) {
                                  Optional<std::string>(it, "name"),
                                  Optional<std::string>(it, "description")};
     } else if (kind == "commitInfo") {
-      commit.id = Optional<std::string>(it, "txnId");
-      commit.time = Optional<int64_t>(it, "timestamp");
-      commit.operation = Optional<std::string>(it, "operation");
+      // A writer may put any JSON here.
+      Strings texts = StringsOf(action, "commitInfo");
+      const auto time = it.find("timestamp");
+      commit.id = texts["txnId"];
+      commit.time = time != it.end() && time->is_number() ? time->get<int64_t>() : 0;
+      commit.operation = texts["operation"];
       commit.parameters = StringsOf(it, "operationParameters");
     }
   }

@@ -8,6 +8,7 @@
 #include <ranges>
 #include <utility>
 
+#include "core/names.h"
 #include "delta/action_json.h"
 #include "delta/checkpoint.h"
 
@@ -165,7 +166,7 @@ void Log::RequireWritable(const Commit& commit) const {
                         state_.protocol.writer, Protocol().writer));
   refuse_if(state_.metadata.schema.find("\"delta.invariants\":") != std::string::npos,
             "a column has an invariant");
-  refuse_if(state_.property("delta.appendOnly") == "true" &&
+  refuse_if(ToLower(state_.property("delta.appendOnly")) == "true" &&
                 std::ranges::any_of(commit.removes, &Remove::data_change),
             "delta.appendOnly forbids deleting rows");
 }

@@ -95,7 +95,13 @@ Bytes Message::value() const { return AsBytes(message_->payload, message_->len);
 std::vector<Header> Message::headers() const {
   std::vector<Header> all;
   rd_kafka_headers_t* headers = nullptr;
-  if (rd_kafka_message_headers(message_.get(), &headers) != RD_KAFKA_RESP_ERR_NO_ERROR) return all;
+  const auto code = rd_kafka_message_headers(message_.get(), &headers);
+  if (code == RD_KAFKA_RESP_ERR__NOENT) return all;
+  if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
+    const Partition partition{rd_kafka_topic_name(message_->rkt), message_->partition};
+    throw Error(fmt::format("the headers of {}, offset {} are malformed, or more than 100,000",
+                            partition.label(), offset()));
+  }
   const char* name = nullptr;
   const void* value = nullptr;
   size_t size = 0;

@@ -29,7 +29,7 @@ class Message {
   [[nodiscard]] int64_t timestamp() const;
   [[nodiscard]] Bytes key() const;
   [[nodiscard]] Bytes value() const;
-  /// In order, and with any repeats.
+  /// In order, and with any repeats. Throws if they cannot be read.
   [[nodiscard]] std::vector<Header> headers() const;
 
  private:
@@ -39,7 +39,7 @@ class Message {
 /// Where to go on reading a partition.
 struct Bookmark {
   int64_t next = 0;
-  int leader_epoch = -1;  // Of the message before, by which a broker can tell that it was lost.
+  int leader_epoch = -1;  // Of the offset before, by which a broker can tell that it was lost.
 };
 
 /// Retention has deleted the offset, or a new leader has cut the log short of it.

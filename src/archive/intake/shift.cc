@@ -66,7 +66,8 @@ class Shift {
       ends_ = courier_.edges().readable;
 
       const std::optional<ShiftEnd> end = Ending();
-      if (!end || HasMoved()) {
+      // Offsets that are gone are no loss if another archiver has them, which the commit finds out.
+      if (!end || HasMoved() || gone_) {
         const kafka::Bookmarks from = std::exchange(sent_, feed_->reached());
         courier_.Send({std::move(load), surveyor_.layout(), from, sent_, as_of_});
       }
