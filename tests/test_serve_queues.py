@@ -99,7 +99,9 @@ def test_locked_tables_hold_up_no_others(start, places, db, other_db):
             events += [service.submit(name) for name in names[:3]]
         service.wait(events[2])
         service.wait(events[3])
-        assert "waits for a lock" in steps(service, events[0])["standby"]["error"]
+        # It has no error while it is trying again.
+        error = wait_until(lambda: steps(service, events[0])["standby"]["error"])
+        assert "waits for a lock" in error
         assert service.get(f"events/{events[1]}")["state"] != "done"
     for event in events:
         service.wait(event)
