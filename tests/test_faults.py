@@ -3,6 +3,7 @@
 import signal
 import socket
 import threading
+from contextlib import suppress
 
 import pytest
 from samples import caravan_sessions, checksum, contents, create_numbers, relations
@@ -80,8 +81,9 @@ def relay(listener, port, deliver_commit):
             muted = threading.Event()
 
             def replies():
-                while (data := server.recv(65536)) and not muted.is_set():
-                    client.sendall(data)
+                with suppress(OSError):
+                    while (data := server.recv(65536)) and not muted.is_set():
+                        client.sendall(data)
 
             answering = threading.Thread(target=replies, daemon=True)
             answering.start()
