@@ -106,7 +106,7 @@ def files(round: Round) -> None:
         path = f"{round.place}/t.{suffix}"
         round.step(f"To {suffix}", caravan("copy", source, path, "--table", "t"), out)
         with round.target(with_table=True) as ours, round.target(with_table=True) as theirs:
-            load = shell_peer("psql", f'{PSQL} "$1" -c "COPY t FROM STDIN" <"$2"', theirs, text)
+            load = shell_peer("psql", f'{PSQL} "$1" -c "COPY t FROM STDIN" -c ANALYZE\\ t <"$2"', theirs, text)
             job = caravan("copy", path, ours, "--into", "t", "--mode", "append")
             round.step(f"From {suffix}", job, load)
 
