@@ -20,6 +20,10 @@ NEW_PARTITION = "CREATE TABLE t3 PARTITION OF t FOR VALUES FROM (200) TO (300)"
 ATTACHED = """
     CREATE TABLE t3 (LIKE t); INSERT INTO t3 VALUES (201, 0);
     ALTER TABLE t ATTACH PARTITION t3 FOR VALUES FROM (200) TO (300)"""
+SWAP_NAMES = "ALTER TABLE t RENAME z TO y; ALTER TABLE t RENAME n TO z; ALTER TABLE t RENAME y TO n"
+SWAP_LABELS = """
+    ALTER TYPE mood RENAME VALUE 'ok' TO 'x'; ALTER TYPE mood RENAME VALUE 'sad' TO 'ok';
+    ALTER TYPE mood RENAME VALUE 'x' TO 'sad'"""
 
 # The setup, the transactions, and whether the table must be copied again.
 CASES = {
@@ -62,9 +66,15 @@ CASES = {
     "a volatile default": (TABLE, ["ALTER TABLE t ADD r int DEFAULT random() * 1e6"], True),
     "a renamed label": (TABLE, ["ALTER TYPE mood RENAME VALUE 'ok' TO 'well'"], True),
     "a column dropped and added": (TABLE, ["ALTER TABLE t DROP z, ADD z int DEFAULT 5"], True),
-    "swapped names": (
+    "swapped names": (TABLE, [SWAP_NAMES], True),
+    "names that were swapped for a while": (
         TABLE,
-        ["ALTER TABLE t RENAME z TO y; ALTER TABLE t RENAME n TO z; ALTER TABLE t RENAME y TO n"],
+        [SWAP_NAMES, "UPDATE t SET z = 7, n = 8", SWAP_NAMES],
+        True,
+    ),
+    "labels that were swapped for a while": (
+        TABLE,
+        [SWAP_LABELS, "UPDATE t SET z = 0", SWAP_LABELS],
         True,
     ),
     "another key": (
@@ -79,6 +89,14 @@ CASES = {
     ),
     "a column added to partitions": (PARTITIONED, ["ALTER TABLE t ADD c int DEFAULT 7"], False),
     "a new partition": (PARTITIONED, [f"{NEW_PARTITION}; INSERT INTO t VALUES (201, 0)"], False),
+    "a partition that began unlogged": (
+        PARTITIONED,
+        [
+            NEW_PARTITION.replace("TABLE", "UNLOGGED TABLE"),
+            "INSERT INTO t VALUES (201, 0); ALTER TABLE t3 SET LOGGED",
+        ],
+        True,
+    ),
     "an attached partition": (PARTITIONED, [ATTACHED], True),
     "a detached partition": (PARTITIONED, ["ALTER TABLE t DETACH PARTITION t2"], True),
     "a dropped partition": (PARTITIONED, ["DROP TABLE t2"], True),
@@ -135,6 +153,22 @@ def test_a_keyless_table_through_added_and_dropped_columns(mirror, source):
             UPDATE t SET a = 4 WHERE a = 1; ALTER TABLE t DROP a;
             ALTER TABLE t ADD c text DEFAULT 'c'; DELETE FROM t WHERE b = 3""")
         mirror.wait_for("t")
+    mirror.assert_same("t")
+
+
+def test_keyless_changes_that_wait_while_their_only_difference_is_dropped(mirror, source):
+    source.run("""
+        CREATE TABLE t (a int, b int); ALTER TABLE t REPLICA IDENTITY FULL;
+        INSERT INTO t VALUES (1, 1), (2, 1), (3, 1); CREATE TABLE other (id int PRIMARY KEY)""")
+    mirror.options = ["--apply-drops"]
+    mirror.sync()
+    with mirror.running("--batch-rows", 3, every="1h"):
+        source.run("DELETE FROM t WHERE a < 3")
+        sent = "SELECT sent_lsn >= %s FROM pg_stat_replication WHERE state = 'streaming'"
+        end = source.value("SELECT pg_current_wal_insert_lsn()")
+        mirror.wait(lambda: source.rows(sent, [end]) == [(True,)], "the deletes")
+        source.run("ALTER TABLE t DROP a; INSERT INTO other VALUES (1)")
+        mirror.wait_for("other")
     mirror.assert_same("t")
 
 
@@ -284,14 +318,70 @@ def test_a_detached_partition_is_captured_as_a_table(mirror):
         assert contents(mirror.target, table) == contents(mirror.source, table)
 
 
-def test_a_label_that_was_renamed_unseen_leads_to_a_copy(mirror):
-    mirror.source.run(TABLE)
+# By table: the column's type, a value with a label in place of %, and whether its rows are checked.
+HOLDERS = {
+    "plain": ("mood", "'%'", True),
+    "list": ("mood[]", "ARRAY[['ok', NULL], ['NULL', '%']]::mood[]", True),
+    "domain": ("feeling", "'%'", True),
+    "domains": ("feeling[]", "array_fill('%'::feeling, '{2}', '{0}')", True),
+    "domain_of_list": ("moods", "ARRAY['%']::mood[]", True),
+    "lists": ("moods[]", "ARRAY[ARRAY['%']::mood[]::moods]", False),
+    "composite": ("pair", "ROW(1, '%')", False),
+    "span": ("moodrange", "moodrange('ok', '%')", False),
+}
+
+
+def test_a_label_that_was_renamed_unseen_leads_to_a_copy(mirror, source):
+    def add_label(label, key):
+        source.run(f"ALTER TYPE mood ADD VALUE '{label}'")
+        for table, (_, value, _) in HOLDERS.items():
+            source.run(f"INSERT INTO {table} VALUES ({key}, {value.replace('%', label)})")
+
+    source.run("""
+        CREATE TYPE mood AS ENUM ('ok', 'NULL'); CREATE DOMAIN feeling AS mood;
+        CREATE DOMAIN moods AS mood[]; CREATE TYPE pair AS (n int, m mood);
+        CREATE TYPE moodrange AS RANGE (subtype = mood)""")
+    for table, (type, _, _) in HOLDERS.items():
+        source.run(f"CREATE TABLE {table} (id int PRIMARY KEY, m {type})")
     mirror.sync()
-    mirror.source.run("ALTER TYPE mood ADD VALUE 'hapy'")
-    mirror.source.run("UPDATE t SET m = 'hapy' WHERE id = 1")
-    mirror.source.run("ALTER TYPE mood RENAME VALUE 'hapy' TO 'happy'")
+    add_label(r'{so, "so"\\}', 1)
     mirror.sync()
-    assert contents(mirror.target, "t") == contents(mirror.source, "t")
+    copied_again = {table for table, count in mirror.snapshots().items() if count > 1}
+    assert copied_again == {f"public.{table}" for table in HOLDERS if not HOLDERS[table][2]}
+    add_label("hapy", 2)
+    source.run("ALTER TYPE mood RENAME VALUE 'hapy' TO 'happy'")
+    mirror.sync()
+    for table in HOLDERS:
+        assert contents(mirror.target, table) == contents(source, table)
+
+
+def test_a_partition_that_came_and_went_unseen_leaves_no_row_behind(mirror, source):
+    source.run(PARTITIONED)
+    mirror.options = ["--table", "t"]
+    mirror.sync()
+    source.run(ATTACHED)
+    source.run("UPDATE t SET id = 202 WHERE id = 1; UPDATE t SET id = 4 WHERE id = 201")
+    source.run("ALTER TABLE t DETACH PARTITION t3")
+    mirror.sync()
+    mirror.assert_same("t")
+
+
+@pytest.mark.parametrize(
+    ("away", "back"),
+    [("SET UNLOGGED", "t SET LOGGED"), ("SET SCHEMA s", "s.t SET SCHEMA public")],
+    ids=["unlogged", "in another schema"],
+)
+def test_a_table_that_left_its_publication_for_a_while_is_copied(mirror, source, away, back):
+    if int(source.value("SHOW server_version_num")) < 150000:
+        pytest.skip("this PostgreSQL cannot publish a schema")
+    source.run("CREATE SCHEMA s; CREATE TABLE t (id int PRIMARY KEY)")
+    source.run("CREATE PUBLICATION p FOR TABLES IN SCHEMA public")
+    mirror.sync("--publication", "p")
+    for sql in [f"ALTER TABLE t {away}", "SET search_path = public, s; INSERT INTO t VALUES (1)"]:
+        source.run(sql)
+    source.run(f"ALTER TABLE {back}")
+    mirror.sync()
+    mirror.assert_same("t")
 
 
 def test_a_dropped_table_is_kept_when_its_name_is_used_again(mirror):

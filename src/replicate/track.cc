@@ -25,7 +25,15 @@ void Track::Define(Table table, const ChangeSet& kind) {
     fold_.reset();
   }
   if (!keeps_columns) {
-    for (changes::Step& step : steps_) step = changes::Evolve(std::move(step), table_, table);
+    for (changes::Step& step : steps_) {
+      step = changes::Evolve(std::move(step), table_, table);
+      if (step.set.mode != ChangeSet::Mode::kKeyless) continue;
+      // Rows that differed only in a dropped column are now the same, and must come once.
+      changes::Fold fold(table, step.set, journal_.budget_, journal_.job_);
+      fold.Add(step);
+      fold.Spill();
+      step = fold.Finish();
+    }
   }
   if (table.name != table_.name || store::PackTable(table) != store::PackTable(table_)) Edit();
   table_ = std::move(table);

@@ -9,21 +9,6 @@
 #include "replicate/capture.h"
 
 namespace caravan::replicate::wal {
-namespace {
-
-bool HasUnknownLabel(const Table& table, const std::vector<pg::Cell>& row) {
-  for (const Definition::UserType& type : table.definition->types) {
-    for (size_t i = 0; i < row.size() && !type.labels.empty(); ++i) {
-      if (table.columns[i].type == type.name && !pg::IsNull(row[i]) && !changes::IsAbsent(row[i]) &&
-          std::ranges::count(type.labels, row[i]) == 0) {
-        return true;
-      }
-    }
-  }
-  return false;
-}
-
-}  // namespace
 
 void Decoder::Take(const pg::LogStream::Message& message) {
   if (message.data.empty()) {
@@ -97,10 +82,16 @@ bool Decoder::Bind(Feed& feed, Watched& table) {
   const Layout& layout = feed.layout;
   std::set<size_t> filled;
   std::set<size_t> identity;
+  int last_number = 0;
   feed.places.clear();
   for (const Layout::Field& field : layout.fields) {
     const auto number = table.names.find(field.name);
     if (number == table.names.end()) return false;
+    // Only a partition can have another order. Otherwise names were swapped, and swapped back.
+    if (std::exchange(last_number, number->second) > number->second &&
+        !table.track->table().definition->is_partitioned()) {
+      return false;
+    }
     const auto column = std::ranges::lower_bound(columns, number->second, {}, &Column::number);
     const bool is_gone = column == columns.end() || column->number != number->second;
     const size_t place =
@@ -116,6 +107,7 @@ bool Decoder::Bind(Feed& feed, Watched& table) {
   for (const Column& column : columns) {
     feed.blank.push_back(column.missing ? pg::Cell(*column.missing) : pg::kNull);
   }
+  feed.labels = Labels(table.track->table());
   feed.key.clear();
   for (const std::string& name : table.print.key) {
     if (!identity.contains(feed.key.emplace_back(table.track->table().Require(name)))) return false;
@@ -136,7 +128,7 @@ void Decoder::TakeChange(char kind, MessageReader& reader) {
     if (has_old) reader.Take<char>();
     TakeRow(reader, *feed, new_);
   }
-  if (kind != 'D' && HasUnknownLabel(track.table(), new_)) {
+  if (kind != 'D' && !feed->labels.Allow(new_)) {
     // Either the label is newer than the last survey, or it has been renamed.
     const int64_t generation = roster_.generation();
     if (inquire_(transaction_, relation) && generation != roster_.generation())

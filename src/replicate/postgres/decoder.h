@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "replicate/postgres/labels.h"
 #include "replicate/postgres/pgoutput.h"
 #include "replicate/postgres/roster.h"
 
@@ -40,6 +41,7 @@ class Decoder {
     std::vector<size_t> places;   // Of each field in the table; past its end for one that is gone.
     std::vector<pg::Cell> blank;  // What each column holds if the rows lack it.
     std::vector<size_t> key;
+    Labels labels;
   };
 
   /// Null if this transaction's changes to the relation are not wanted.

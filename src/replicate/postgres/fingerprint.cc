@@ -117,11 +117,15 @@ std::string ExplainGap(const Fingerprint& print, const Table& before, const Foun
   const bool has_new_file =
       !print.storage.IsKeptBy(found.storage) || Digest::Of(found.storage).last > print.storage.last;
   if (has_new_file && print.attributes_stamp != found.attributes_stamp) return "it was rewritten";
+  if (found.may_be_set_unlogged && !print.storage.IsKeptBy(found.storage)) {
+    return "it has a new file, and may have been unlogged for a while";
+  }
   if (print.key_id != found.key_id) return "its key changed";
   for (const auto& [type, facts] : found.types) {
     const auto known = print.types.find(type);
-    if (known != print.types.end() && !known->second.IsKeptBy(facts)) {
-      return "one of its types spells its values differently now";
+    const Digest digest = known != print.types.end() ? known->second : Digest();
+    if (!digest.IsKeptBy(facts) || (facts.contains(kLastFact) && digest.last != kLastFact)) {
+      return "one of its types may spell its values differently now";
     }
   }
   return ExplainColumns(print, before, found, after, names);

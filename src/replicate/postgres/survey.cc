@@ -20,7 +20,6 @@ struct Relation {
   uint32_t oid = 0;
   TableName name;
   char kind = 'r';
-  uint32_t schema = 0;
   bool is_users = false;
   uint32_t partition_of = 0;
   std::string attachment;
@@ -86,8 +85,7 @@ class Surveyor {
       relations_[oid] = {.oid = oid,
                          .name = survey_.relations[oid] = {row.Text(1), row.Text(2)},
                          .kind = row.Text(3)[0],
-                         .schema = Oid(row, 7),
-                         .is_users = row.Bool(8),
+                         .is_users = row.Bool(7),
                          .partition_of = row.Bool(4) ? Oid(row, 5) : 0,
                          .attachment = row.Text(6)};
     }
@@ -119,12 +117,7 @@ class Surveyor {
     if (row.Bool(4)) demand("hides partitions", "publish_via_partition_root = false");
 
     std::string sql = "SELECT prrelid, oid, false FROM pg_publication_rel WHERE prpubid = $1";
-    if (session_.server_version() >= 150000) {
-      sql = R"(SELECT prrelid, oid, prqual IS NOT NULL OR prattrs IS NOT NULL
-               FROM pg_publication_rel WHERE prpubid = $1
-               UNION ALL
-               SELECT pnnspid, oid, NULL FROM pg_publication_namespace WHERE pnpubid = $1)";
-    }
+    if (session_.server_version() >= 150000) sql = kListingsSql;
     for (const auto member : session_.Query(sql, {row.Text(0)})) {
       const uint32_t oid = Oid(member, 0);
       (member.IsNull(2) ? schema_listings_ : listings_)[oid] = member.Text(1);
@@ -207,8 +200,9 @@ class Surveyor {
   }
 
   void ReadTypes() {
-    for (const auto row : session_.Query(
-             std::string(kTypesSql), {postgres::NumberArray(std::views::keys(survey_.tables))})) {
+    for (const auto row : session_.Query(std::string(kTypesSql),
+                                         {postgres::NumberArray(std::views::keys(survey_.tables)),
+                                          std::to_string(kLastFact)})) {
       Found& table = survey_.tables.at(Oid(row, 0));
       if (row.Int(2) != 0) table.types[Oid(row, 1)][Oid(row, 2)] = row.Text(3);
       type_facts_[table.oid].insert(row.Text(2) + row.Text(3));
@@ -244,6 +238,7 @@ class Surveyor {
         table.storage[oid] = member.file;
         table.is_published = table.is_published && !cover.empty();
         table.is_unlogged = table.is_unlogged || member.is_unlogged;
+        table.may_be_set_unlogged = table.may_be_set_unlogged || !listings_.contains(oid);
         CheckLeaf(member, table);
       }
       if (table.to_publish.contains(oid)) CheckPublishing(member, table);
@@ -327,7 +322,7 @@ class Surveyor {
     std::string cover = publishes_all_ ? "all" : "";
     for (const Relation* each = &member; each != nullptr && !publishes_all_; each = Parent(*each)) {
       if (listings_.contains(each->oid)) cover = listings_.at(each->oid);
-      if (schema_listings_.contains(each->schema)) cover = schema_listings_.at(each->schema);
+      if (schema_listings_.contains(each->oid)) cover = schema_listings_.at(each->oid);
     }
     return cover.empty() ? "" : publication_stamp_ + "/" + cover;
   }

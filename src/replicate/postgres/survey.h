@@ -33,6 +33,8 @@ struct Problem {
 
 /// Texts about the catalog's objects, by OID.
 using Facts = std::map<uint32_t, std::string>;
+/// Facts that have this item allow no addition.
+inline constexpr uint32_t kLastFact = UINT32_MAX;
 
 /// A chosen table, with its partitions.
 struct Found {
@@ -54,6 +56,7 @@ struct Found {
   std::map<uint32_t, TableName> to_publish;
   bool is_published = false;
   bool is_unlogged = false;
+  bool may_be_set_unlogged = false;  // The server forbids it only for a leaf that is listed itself.
   std::vector<Problem> problems;
 };
 
