@@ -150,7 +150,7 @@ def test_messages_without_schemas_fill_the_tables_of_a_base(source, broker, cara
 
 
 def test_flattened_topics_rebuild_the_tables(source, broker, caravan, db):
-    replicate(caravan, broker.url("flat.*"), db, "--base", "empty")
+    replicate(caravan, broker.url("flat.*"), db, "--base", "empty", "--accept", "null-arrays")
     for table in ("kinds", "toasted", "done"):
         assert contents(db, table) == contents(source, table)
 

@@ -47,6 +47,22 @@ def test_the_base_may_be_the_target_itself(topic):
     topic.send(move(1, 1, 2))
     topic.sync(base=topic.db)
     assert topic.rows() == [(2, "a")]
+    topic.db.run("INSERT INTO t VALUES (7, 'local')")
+    topic.send(move(2, 2, 3))
+    assert "written to locally" in topic.sync(base=topic.db, code=1)
+    assert topic.rows() == [(2, "a"), (7, "local")]
+
+
+def test_a_base_that_has_changed_since_its_copy_is_not_overwritten(topic, caravan):
+    topic.db.run("CREATE TABLE t (id int PRIMARY KEY, a text); INSERT INTO t VALUES (1, 'a')")
+    topic.send(move(1, 1, 2))
+    capture = [topic.url, "--store", "store", "--format", "goldengate", "--until-caught-up"]
+    caravan("replicate", *capture, "--base", topic.db)
+    topic.db.run("INSERT INTO t VALUES (7, 'local')")
+    assert "differs from the store" in topic.sync(base=topic.db, code=1)
+    assert topic.rows() == [(1, "a"), (7, "local")]
+    topic.sync("--mode", "replace", base=topic.db)
+    assert topic.rows() == [(2, "a")]
 
 
 def test_a_swap_that_the_base_may_have_seen_needs_its_position(topic, base, tmp_path):

@@ -120,6 +120,8 @@ def test_a_null_array_that_may_be_an_unchanged_one_stops(new_topic):
     assert "REPLICA IDENTITY FULL" in topic.sync(code=1)
     topic.sync("--accept", "null-arrays")
     assert topic.rows() == [(1, None)]
+    topic.send(({"id": 1}, {"id": 1, "a": None}))
+    assert "--accept null-arrays" in topic.sync(code=1)
 
 
 def test_a_null_is_kept_whatever_the_default(new_topic):
@@ -146,9 +148,16 @@ def test_flattened_rows_are_deleted_by_a_tombstone_or_a_mark(new_topic):
     topic = new_topic()
     topic.send(*(({"id": id}, row(id, "a") | {"__deleted": "false"}) for id in (1, 2, 3)))
     topic.sync()
-    topic.send(({"id": 1}, None), ({"id": 2}, row(2, None) | {"__deleted": "true"}))
+    topic.send(({"id": 2}, row(2, None) | {"__deleted": "true"}), ({"id": 1}, None))
     topic.sync()
     assert topic.rows() == [(3, "a")]
+
+
+def test_a_row_that_looks_like_a_marker_is_a_row(new_topic):
+    topic = new_topic()
+    topic.send(({"id": 1}, {"id": 1, "status": "END", "event_count": 2, "a_isMissing": True}))
+    topic.sync()
+    assert topic.rows() == [(1, "END", 2, True)]
 
 
 def test_filler_in_an_old_image_is_not_trusted(new_topic):
@@ -159,6 +168,34 @@ def test_filler_in_an_old_image_is_not_trusted(new_topic):
     topic.send((key, value), change("u", 6, row(2, "b"), before=row(0, "")))
     topic.sync()
     assert topic.rows() == [(0, "a"), (2, "b")]
+
+
+def test_a_delete_whose_key_is_filler_stops(new_topic, other_db):
+    other_db.run("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a')")
+    topic = new_topic()
+    topic.send(change("d", 1, row(None, "a"), keyed=False))
+    assert "does not say which key" in topic.sync(base=other_db, code=1)
+
+
+def test_the_old_key_goes_although_the_new_one_came_first(new_topic):
+    topic = new_topic(2)
+    topic.send(change("c", 1, row(1, "a")), partition=0)
+    topic.send((*change("c", 2, row(2, "a")), OLD_KEY), partition=1)
+    topic.sync()
+    topic.send((*change("d", 2, row(1, None)), NEW_KEY), partition=0)
+    topic.sync()
+    assert topic.rows() == [(2, "a")]
+
+
+def test_halves_of_key_changes_are_not_paired_by_guess(new_topic):
+    topic = new_topic(2)
+    topic.send(({"id": 2}, row(2, "one"), OLD_KEY), ({"id": 3}, row(3, "three")), partition=0)
+    topic.send(({"id": 1}, row(1, "one")), ({"id": 1}, None, NEW_KEY), partition=1)
+    topic.sync()
+    assert topic.rows() == [(2, "one"), (3, "three")]
+    # Their other halves are in the other partition.
+    topic.send(({"id": 3}, None, NEW_KEY), ({"id": 4}, row(4, UNAVAILABLE), OLD_KEY), partition=0)
+    assert 'column "v" of a new row is unavailable' in topic.sync(code=1)
 
 
 @pytest.mark.parametrize("old_partition", [0, 1])
@@ -228,6 +265,29 @@ def test_a_position_that_goes_back_is_no_replay_if_its_commit_is_later(new_topic
     assert topic.rows("id") == [(1,), (2,), (3,), (4,)]
 
 
+def test_without_a_sequence_a_lower_lsn_is_no_replay(new_topic):
+    topic = new_topic()
+    topic.send(*(change("c", lsn, row(lsn, "a"), sequence=None, ts_ms=5) for lsn in (50, 20)))
+    topic.sync()
+    assert topic.rows("id") == [(20,), (50,)]
+    topic.send(change("c", 60, row(1, "a"), table="u", keyed=False, sequence=None))
+    assert "a table with no key needs" in topic.sync(code=1)
+
+
+def test_a_replay_is_known_although_commit_times_are_out_of_order(new_topic):
+    topic = new_topic()
+    history = [change("c", n, row(n, "a"), keyed=False, ts_ms=2000 - n) for n in (1, 2)]
+    topic.send(*history, *history)
+    topic.sync()
+    assert topic.rows("id") == [(1,), (2,)]
+
+
+def test_a_second_snapshot_never_doubles_a_table_with_no_key(new_topic):
+    topic = new_topic()
+    topic.send(*(change("r", lsn, row(1, "a"), keyed=False) for lsn in (1, 9)))
+    assert "would double its rows" in topic.sync(code=1)
+
+
 def test_a_table_with_no_key_gets_each_row_once(new_topic):
     def keyless(op, lsn, values, **more):
         return change(op, lsn, values, keyed=False, **more)
@@ -289,10 +349,42 @@ def test_new_fields_become_columns_and_types_widen(new_topic):
     topic = new_topic()
     topic.send(change("c", 1, row(1, "a")))
     topic.sync()
-    fields = [field("id", "int64"), TEXT, field("n", "int32", default=7)]
-    topic.send(change("c", 2, row(2, "b")), change("c", 3, row(2**40, "c") | {"n": 1}, fields))
+    added = [field("n", "int32", default=7), field("m", "int32", default=8, optional=False)]
+    wide = change("c", 3, row(2**40, "c") | {"n": 1, "m": 2}, [field("id", "int64"), TEXT, *added])
+    topic.send(change("c", 2, row(2, "b")), wide)
     topic.sync()
-    assert topic.rows() == [(1, "a", 7), (2, "b", 7), (2**40, "c", 1)]
+    assert topic.rows() == [(1, "a", 7, 8), (2, "b", 7, 8), (2**40, "c", 1, 2)]
+
+
+def test_a_new_column_with_a_computed_default_needs_a_copy(new_topic, other_db, caravan):
+    topic = new_topic()
+    topic.send(change("c", 1, row(1, "a")))
+    topic.sync()
+    today = field("day", "int32", "io.debezium.time.Date", default=0)
+    topic.send(change("c", 2, row(2, "b") | {"day": 2}, [ID, TEXT, today]))
+    assert "caravan resync" in topic.sync(code=1)
+    other_db.run("CREATE TABLE t (id int PRIMARY KEY, v text, day date)")
+    other_db.run("INSERT INTO t VALUES (1, 'a', '1970-01-02')")
+    caravan("resync", "store", "--table", "t")
+    topic.sync(base=other_db)
+    assert topic.rows("id, day") == [(1, date(1970, 1, 2)), (2, date(1970, 1, 3))]
+
+    other_db.run("ALTER TABLE t ADD n serial")
+    fields = [ID, TEXT, today, field("n", "int32", default=0)]
+    topic.send(change("c", 3, row(3, "c") | {"day": 3, "n": 2}, fields))
+    assert 'column "n" is new and has a default' in topic.sync(base=other_db, code=1)
+
+
+@pytest.mark.parametrize("has_base", [False, True])
+def test_a_column_that_is_dropped_and_added_again_stops(new_topic, other_db, has_base):
+    other_db.run("CREATE TABLE t (id int PRIMARY KEY, v text)")
+    base = other_db if has_base else "empty"
+    topic = new_topic()
+    topic.send(change("c", 1, row(1, "old")), change("c", 2, {"id": 2}, [ID]))
+    topic.sync(base=base)
+    other_db.run("ALTER TABLE t DROP v, ADD v text")
+    topic.send(change("c", 3, row(3, "new")))
+    assert "dropped and added again" in topic.sync(base=base, code=1)
 
 
 def test_a_type_that_a_message_names_is_never_run_as_sql(new_topic):
@@ -332,6 +424,33 @@ def test_a_rename_is_followed_through_the_base_and_a_resync_copies_again(
     caravan("resync", "store", "--table", "t")
     topic.sync(base=other_db)
     assert topic.rows("id, w") == [(1, "a")]
+
+
+@pytest.mark.parametrize("is_target", [True, False], ids=["a target", "at a position"])
+def test_a_base_that_may_lag_is_not_copied_again(new_topic, other_db, caravan, is_target):
+    topic = new_topic()
+    base, options = (topic.db, []) if is_target else (other_db, ["--base-position", "start"])
+    base.run("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a')")
+    topic.sync("--table", "t", *options, base=base)
+    topic.send(change("c", 1, row(2, "b")))
+    capture = [each for each in topic.command(*options, base=None) if each is not topic.db]
+    caravan(*capture, "--base", base, "--until-caught-up")
+    caravan("resync", "store", "--table", "t")
+    assert "the base may be behind the store" in topic.sync(*options, base=base)
+    assert topic.rows() == [(1, "a"), (2, "b")]
+
+
+def test_a_base_does_not_stand_in_for_what_was_lost_after_its_copy(new_topic, other_db, broker):
+    other_db.run("CREATE TABLE t (id int PRIMARY KEY, v text)")
+    prefix = new_name()
+    topic = new_topic(name=f"{prefix}.other")
+    topic.url = broker.url(f"{prefix}.*")
+    topic.sync("--table", "t", base=other_db)
+    later = new_topic(name=f"{prefix}.t")
+    later.send(change("c", 1, row(1, "a")), change("c", 2, row(2, "b")))
+    for done in broker.admin.delete_records([TopicPartition(later.name, 0, 1)]).values():
+        done.result()
+    assert "offsets 0 to 0 were deleted" in topic.sync("--table", "t", base=other_db, code=1)
 
 
 def test_patterns_find_new_topics_and_tables_can_be_left_out(new_topic, broker):

@@ -2,6 +2,7 @@
 
 #include "kafka/address.h"
 #include "pg/url.h"
+#include "replicate/kafka/base_target.h"
 #include "replicate/kafka/target.h"
 
 namespace caravan::replicate {
@@ -20,12 +21,11 @@ OpenTarget ChooseTarget(const std::string& place, const std::string& source,
     throw Error(ErrorKind::kUsage, Excerpt(place) + " is not a database",
                 "a folder to capture into goes after --store");
   }
-  // The rows of the base are the ones that the store starts from.
   return [place, database, is_base = place == kafka.base](const std::string& stream, Job& job) {
     follow::DatabaseOptions options = database;
     options.stream = stream;
-    options.replace = options.replace || is_base;
-    return follow::OpenDatabase(place, std::move(options), job);
+    return is_base ? OpenBaseAsTarget(place, std::move(options), job)
+                   : follow::OpenDatabase(place, std::move(options), job);
   };
 }
 

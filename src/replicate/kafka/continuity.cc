@@ -30,6 +30,10 @@ void Reconcile(const kafka::Address& address, const std::vector<kafka::Topic>& t
     return true;
   });
 
+  // A base stands in for what a topic has lost before it is first read, unless it was read earlier.
+  const auto awaits_topic = [](const auto& table) { return table.second.topic.empty(); };
+  const bool is_base_ahead =
+      options.has_database() && std::ranges::none_of(progress.tables, awaits_topic);
   const kafka::Offsets firsts = cluster.Find(kafka::Edge::kFirst, topics);
   const kafka::Offsets ends = cluster.Find(kafka::Edge::kWritten, topics);
   for (const kafka::Topic& topic : topics) {
@@ -50,8 +54,7 @@ void Reconcile(const kafka::Address& address, const std::vector<kafka::Topic>& t
                          bookmark.next));
         bookmark = {end};
       } else if (bookmark.next < first) {
-        // A base stands in for what a topic has lost before it is first read.
-        if (!is_new || !options.has_database()) {
+        if (!is_new || !is_base_ahead) {
           lose(fmt::format("{}: offsets {} to {} were deleted before they were read",
                            partition.label(), bookmark.next, first - 1));
         }

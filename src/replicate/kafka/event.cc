@@ -14,7 +14,7 @@ bool IsHeartbeat(const Json& value) { return value.size == 1 && value["ts_ms"].e
 
 bool IsTransactionEdge(const Json& value) {
   const std::string_view status = value["status"].text;
-  return (status == "BEGIN" || status == "END") && value["id"].exists() &&
+  return (status == "BEGIN" || status == "END") && value["id"].is_string() &&
          (value["event_count"].exists() || value["data_collections"].exists());
 }
 

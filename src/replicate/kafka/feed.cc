@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "changes/packing.h"
 #include "replicate/capture.h"
 #include "replicate/kafka/continuity.h"
 
@@ -25,6 +26,11 @@ bool GoesFirst(const Event& one, const Event& other) {
   if (!one.position.exists() || !other.position.exists()) return other.position.exists();
   const auto order = Compare(one.position, other.position);
   return order < 0 || (order == 0 && one.half == Event::Half::kOldKey);
+}
+
+uint64_t HashKey(const Event& event, const kafka::Message& message) {
+  return event.has_other_key ? changes::HashOf(message.key().value_or(""))
+                             : changes::HashOf(event.key.values->Write());
 }
 
 }  // namespace
@@ -166,11 +172,12 @@ bool Feed::StepTopic(Lanes& lanes, TopicProgress& topic,
     const Event& event = *first->event;
     const int64_t offset = first->head->offset();
     PartitionProgress& partition = topic.partitions[first->partition.number];
-    const bool is_echo = event.kind == Event::Kind::kTombstone && partition.after_delete;
+    const uint64_t key = event.removes() ? HashKey(event, *first->head) : 0;
+    const bool is_echo = event.kind == Event::Kind::kTombstone && partition.deleted_key == key;
     if (event.kind != Event::Kind::kNothing && !is_echo) {
       take({event, first->partition, offset, topic});
     }
-    partition.after_delete = event.kind == Event::Kind::kDelete;
+    partition.deleted_key = event.kind == Event::Kind::kDelete ? key : 0;
     partition.bookmark = {offset + 1, first->head->leader_epoch()};
     first->head.reset();
   }

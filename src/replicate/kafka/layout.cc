@@ -124,9 +124,9 @@ Layout ReadLayout(const Json& schema) {
   }
   Layout layout;
   for (const Json& field : *fields) {
-    const bool has_default = field["optional"].text == "true" && field["default"].has_value();
     layout.push_back({std::string(field["field"].text), ReadEncoding(field),
-                      has_default ? field["default"].Write() : ""});
+                      field["default"].has_value() ? field["default"].Write() : "",
+                      field["optional"].text == "true"});
   }
   // A key that is one bare value.
   if (!fields->exists()) layout.push_back({"", ReadEncoding(schema)});

@@ -42,7 +42,8 @@ struct Encoding {
 struct Field {
   std::string name;
   Encoding encoding;
-  std::string default_json;  // Empty unless the field is optional and has a default.
+  std::string default_json;  // Empty if it has none.
+  bool is_optional = false;
 };
 
 /// The fields of a row: those of an envelope's images, or else of the whole payload.

@@ -14,12 +14,23 @@ constexpr const char* kStartAnew = "start a new store whose --base has the prese
 /// Far longer than producers take to learn of new partitions.
 constexpr std::chrono::hours kWaryAfterGrowth{1};
 
+/// A commit takes its time before its place in the log, so the times of neighbours may be out of
+/// order. A replay must not pass for new by that.
+int64_t LatestTime(const SourcePosition& before, const SourcePosition& now) {
+  constexpr int64_t kMostDisorder = 1'000'000;  // More is a clock that was set back.
+  const bool is_neighbour = before.exists() && now.exists() && Compare(before, now) < 0 &&
+                            now.time > 0 && before.time > now.time &&
+                            before.time - now.time <= kMostDisorder;
+  return is_neighbour ? before.time : now.time;
+}
+
 }  // namespace
 
 bool Admit(const Delivery& delivery, TableProgress& table) {
   const SourcePosition& position = delivery.event.position;
   Watermark& mark = table.marks[delivery.partition.number];
-  if (Precedes(position, table.floor) || Precedes(position, mark.position)) {
+  if (Precedes(position, table.floor) ||
+      (position.only_rises && Precedes(position, mark.position))) {
     mark.replayed = 0;
     return false;
   }
@@ -29,7 +40,9 @@ bool Admit(const Delivery& delivery, TableProgress& table) {
   }
   // The mark follows a position that goes back, so that whatever comes after it is made too.
   if (!Coincides(position, mark.position)) {
+    const int64_t time = LatestTime(mark.position, position);
     mark.position = position;
+    mark.position.time = time;
     mark.digests.clear();
     mark.replayed = -1;
   }

@@ -19,6 +19,8 @@ SourcePosition OfPostgres(const Json& source) {
     position.major[0] = Number(sequence.substr(2, sequence.find('"', 2) - 2)).value_or(0);
   } else if (!sequence.empty()) {
     position.major[0] = 0;
+  } else {
+    position.only_rises = false;
   }
   return position;
 }

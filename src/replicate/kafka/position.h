@@ -24,6 +24,8 @@ struct SourcePosition {
   uint64_t minor = 0;
   uint64_t transaction = 0;  // If not 0, `minor` alone orders the changes that share it.
   int64_t time = 0;          // Microseconds since 1970 by the source's clock; 0 if unknown.
+  /// If not, it orders the changes to one row, but a later commit may have a lower one. Not stored.
+  bool only_rises = true;
 
   [[nodiscard]] bool exists() const { return grain != Grain::kNone; }
 

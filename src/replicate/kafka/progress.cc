@@ -22,12 +22,13 @@ void from_json(const nlohmann::json& json, SourcePosition& position) {
   position = {json.at(0), json.at(1), json.at(2), json.at(3), json.at(4)};
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PartitionProgress, bookmark, after_delete, overlap_end)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(PartitionProgress, bookmark, deleted_key,
+                                                overlap_end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TopicProgress, id, partitions, grown)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Watermark, position, digests, replayed)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableProgress, source, topic, key, gone, phase, has_base,
-                                   overlaps, base_time, marks, latest, floor, moved, old_key,
-                                   old_key_position, old_key_partition)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TableProgress, source, topic, key, gone, phase,
+                                                has_base, overlaps, base_time, marks, latest, floor,
+                                                moved, old_key, old_key_position, lone_new_key)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KafkaProgress, cluster, topics, tables, ignored, losses)
 
 KafkaProgress KafkaProgress::Parse(const std::string& json) {

@@ -15,8 +15,8 @@ namespace caravan::replicate {
 
 struct PartitionProgress {
   kafka::Bookmark bookmark;
-  bool after_delete = false;  // So a tombstone now says nothing new.
-  int64_t overlap_end = 0;    // Earlier messages may be older than the rows of a base.
+  uint64_t deleted_key = 0;  // Its hash, after a delete. Its tombstone then says nothing new.
+  int64_t overlap_end = 0;   // Earlier messages may be older than the rows of a base.
 };
 
 struct TopicProgress {
@@ -53,7 +53,7 @@ struct TableProgress {
   /// The first half of a change of key, which waits for the second.
   std::vector<std::string> old_key;
   SourcePosition old_key_position;
-  int old_key_partition = 0;
+  SourcePosition lone_new_key;  // The last second half that came before its first.
 };
 
 struct KafkaProgress {

@@ -45,7 +45,7 @@ pg::Cell RowReader::ReadCell(const Image& image, const Json& member, size_t hint
 bool RowReader::Read(const Image& image, const Event& event, std::vector<pg::Cell>& cells) {
   cells.assign(readers_.size(), changes::kAbsent);
   seen_.assign(readers_.size(), false);
-  const bool lacks_old_row = event.connector == "postgresql" &&
+  const bool lacks_old_row = (event.connector == "postgresql" || event.is_flat) &&
                              (event.half == Event::Half::kNewKey ||
                               (event.kind == Event::Kind::kUpdate && !event.before.exists()));
   bool knows_all = true;
@@ -71,8 +71,10 @@ bool RowReader::Read(const Image& image, const Event& event, std::vector<pg::Cel
           fmt::format("column {} is null, which Debezium also sends for a long array of this type "
                       "that did not change",
                       QuoteName(member.name)),
-          "give the table REPLICA IDENTITY FULL; if its arrays stay below 2 kB, --accept "
-          "null-arrays");
+          event.is_flat ? "--accept null-arrays, if the table has REPLICA IDENTITY FULL or its "
+                          "arrays stay below 2 kB"
+                        : "give the table REPLICA IDENTITY FULL; if its arrays stay below 2 kB, "
+                          "--accept null-arrays");
     }
   }
   return knows_all;
@@ -92,7 +94,11 @@ bool RowReader::ReadKey(const Image& image, const Event& event, std::vector<pg::
         cells[part - key_.begin()] = ReadCell(image, member, hint, *part, event);
     }
   }
-  return std::ranges::none_of(cells, changes::IsAbsent);
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const bool is_filler = pg::IsNull(cells[i]) && table_.columns[key_[i]].not_null;
+    if (is_filler || changes::IsAbsent(cells[i])) return false;
+  }
+  return true;
 }
 
 }  // namespace caravan::replicate

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/definition.h"
 #include "pg/type.h"
 #include "replicate/capture.h"
 #include "replicate/kafka/values.h"
@@ -29,6 +30,18 @@ Column MakeColumn(std::string_view name, const std::string& type, const Event& e
   return pg::Type(type).MakeColumn(LocalName(name, event));
 }
 
+[[noreturn]] void RefuseUnknownValues(const Column& column, std::string_view why) {
+  throw Refusal(fmt::format("column {} {}, and no message tells what the rows that were there hold",
+                            QuoteName(column.name), why),
+                "run caravan resync for the table, and then this with the source as --base");
+}
+
+/// Whether it is what Debezium gives for a default such as now() or gen_random_uuid().
+bool StandsForFunction(std::string_view value) {
+  return value == "1970-01-01" || value == "1970-01-01 00:00:00" ||
+         value == "1970-01-01 00:00:00+00" || value == "00000000-0000-0000-0000-000000000000";
+}
+
 /// With what the rows that were there before it hold, which is its default.
 Column AddedColumn(const Json& member, const Event& event) {
   const Field* const field = event.after.FieldOf(member.name);
@@ -41,7 +54,19 @@ Column AddedColumn(const Json& member, const Event& event) {
     column.missing = ValueReader(column, dialect)
                          .Read(*parser.Parse(field->default_json), &field->encoding, room);
   }
+  if (column.type != "text" && StandsForFunction(column.missing.value_or(""))) {
+    RefuseUnknownValues(column, "is new and has a computed default");
+  }
   return column;
+}
+
+/// The same, as the base has it.
+Column AddedColumn(const Column& model, const Table& base) {
+  const auto rules = base.definition->rules.find(model.name);
+  const bool has_default = rules != base.definition->rules.end() && !model.generated &&
+                           (!rules->second.expression.empty() || !rules->second.identity.empty());
+  if (has_default && !model.missing) RefuseUnknownValues(model, "is new and has a default");
+  return model;
 }
 
 /// The two numbers of `numeric(15,2)`, or the one of `character varying(40)`.
@@ -89,7 +114,8 @@ bool IsColumn(const Json& member, const Event& event) {
   if (member.name.starts_with("__") && (event.is_flat || member.name.starts_with("__dbz__"))) {
     return false;
   }
-  return member.kind != Json::Kind::kBool || !member.name.ends_with("_isMissing");
+  return !event.is_compressed || member.kind != Json::Kind::kBool ||
+         !member.name.ends_with("_isMissing");
 }
 
 Table ShapeOf(TableName name, const Event& event) {
@@ -117,7 +143,8 @@ Table ShapeOf(TableName name, const Event& event) {
 }
 
 std::optional<Table> Reshape(const Table& table, const Event& event,
-                             const std::optional<Table>& base, std::set<std::string>& gone) {
+                             const std::optional<Table>& base, bool is_in_order,
+                             std::set<std::string>& gone) {
   Table next = table;
   bool has_changed = false;
   std::set<std::string> present;
@@ -135,13 +162,20 @@ std::optional<Table> Reshape(const Table& table, const Event& event,
       has_changed = true;
     }
     if (column == next.columns.end()) {
-      next.columns.push_back(model != nullptr ? *model : AddedColumn(member, event));
+      next.columns.push_back(model != nullptr ? AddedColumn(*model, *base)
+                                              : AddedColumn(member, event));
       next.columns.back().not_null = false;
       // The base's numbers tell a new column from a renamed one.
       if (model == nullptr || model->number == 0) added.push_back(QuoteName(member.name));
       present.insert(next.columns.back().name);
       has_changed = true;
       continue;
+    }
+    const bool is_another = column->number == 0
+                                ? is_in_order && event.after.layout && !event.is_own()
+                                : model != nullptr && model->number != column->number;
+    if (is_another && gone.contains(column->name)) {
+      RefuseUnknownValues(*column, "was dropped and added again");
     }
     present.insert(column->name);
     const Field* const field = event.after.FieldOf(member.name);

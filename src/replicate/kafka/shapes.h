@@ -25,8 +25,10 @@ Table ShapeOf(TableName name, const Event& event);
 
 /// `table` after the message's new columns and wider types, or nullopt if it has none. `base` is
 /// the table as the base database has it now. `gone` are the columns that messages were known to
-/// lack. Throws if the change may have touched rows for which no message comes.
+/// lack; one that returns is another column if the messages come `is_in_order`. Throws if the
+/// change may have touched rows for which no message comes.
 std::optional<Table> Reshape(const Table& table, const Event& event,
-                             const std::optional<Table>& base, std::set<std::string>& gone);
+                             const std::optional<Table>& base, bool is_in_order,
+                             std::set<std::string>& gone);
 
 }  // namespace caravan::replicate

@@ -32,6 +32,15 @@ bool MayBeOvertaken(const Delivery& delivery) {
   return delivery.event.is_compressed && delivery.topic.partitions.size() > 1;
 }
 
+/// Whether the create that goes with this half of a change of key is yet to come, and can be told
+/// from that of another row.
+bool AwaitsNewKey(const Delivery& delivery, const TableProgress& table) {
+  if (delivery.topic.partitions.size() == 1) return true;
+  const SourcePosition& position = delivery.event.position;
+  return position.grain >= SourcePosition::Grain::kStatement &&
+         !Precedes(position, table.lone_new_key) && !Coincides(position, table.lone_new_key);
+}
+
 bool AreSame(std::span<const pg::Cell> one, std::span<const pg::Cell> other) {
   return std::ranges::equal(
       one, other, [](pg::Cell a, pg::Cell b) { return a == b && pg::IsNull(a) == pg::IsNull(b); });
@@ -66,19 +75,24 @@ void TableStream::Take(const Delivery& delivery) {
   event.removes() ? Delete(delivery) : Write(delivery);
 }
 
-void TableStream::ReadNewRow(const Event& event) {
+void TableStream::ReadNewRow(const Delivery& delivery) {
+  const Event& event = delivery.event;
   const Image& image = event.after;
   const bool looks_same =
       width_ && image.layout == layout_ && (event.is_compressed || image.values->size == width_);
   if (looks_same && reader_->Read(image, event, cells_)) return;
   const Table& table = track_.table();
   const auto base = progress_.has_base ? parts_.base.Describe(table.name) : std::nullopt;
-  if (auto next = Reshape(table, event, base, progress_.gone)) {
+  const bool is_in_order =
+      delivery.topic.partitions.size() == 1 && event.position.exists() && event.position.only_rises;
+  if (auto next = Reshape(table, event, base, is_in_order, progress_.gone)) {
     for (std::string& name : progress_.key) name = next->columns[table.Require(name)].name;
     parts_.job.Log(fmt::format("{} has new or changed columns", table.name.label()));
     Define(*std::move(next));
   }
-  const auto has_default = [](const Field& field) { return !field.default_json.empty(); };
+  const auto has_default = [](const Field& field) {
+    return field.is_optional && !field.default_json.empty();
+  };
   if (image.layout != layout_ && image.layout && std::ranges::any_of(*image.layout, has_default)) {
     parts_.job.Log(fmt::format(
         "{} has nullable columns with defaults, which the connector sends in place of null unless "
@@ -142,20 +156,19 @@ void TableStream::Delete(const Delivery& delivery) {
     throw Refusal("this delete does not say which key it is of",
                   "have the source log the key's columns for deletes");
   }
-  const bool waits = event.half == Half::kOldKey && std::ranges::none_of(key_, pg::IsNull);
-  if ((waits || MayBeOvertaken(delivery)) && IsRepeat(delivery, Digest(event, key_), progress_))
+  const bool is_half = event.half == Half::kOldKey && std::ranges::none_of(key_, pg::IsNull);
+  if ((is_half || MayBeOvertaken(delivery)) && IsRepeat(delivery, Digest(event, key_), progress_))
     return;
   RequireInOrder(delivery, false, parts_.dialect, progress_);
   GiveUpWaiting(event);
-  if (!waits) return Discard(key_, event);
+  if (!is_half || !AwaitsNewKey(delivery, progress_)) return Discard(key_, event);
   progress_.old_key.assign(key_.begin(), key_.end());
   progress_.old_key_position = event.position;
-  progress_.old_key_partition = delivery.partition.number;
 }
 
 void TableStream::Write(const Delivery& delivery) {
   const Event& event = delivery.event;
-  ReadNewRow(event);
+  ReadNewRow(delivery);
   // Debezium's own key never changes in an update.
   const bool has_old_key = event.kind == kUpdate && !event.key.exists() &&
                            reader_->ReadKey(event.before, event, old_key_);
@@ -178,11 +191,12 @@ void TableStream::Write(const Delivery& delivery) {
   RequireInOrder(delivery, moves, parts_.dialect, progress_);
 
   if (is_half && !progress_.old_key.empty() &&
-      (event.position.exists() ? Coincides(event.position, progress_.old_key_position)
-                               : delivery.partition.number == progress_.old_key_partition)) {
+      (!event.position.exists() || Coincides(event.position, progress_.old_key_position))) {
     const std::vector<std::string> old_key = std::exchange(progress_.old_key, {});
     old_key_.assign(old_key.begin(), old_key.end());
     if (!AreSame(old_key_, key_)) return Move(event);
+  } else if (is_half && !Precedes(event.position, progress_.lone_new_key)) {
+    progress_.lone_new_key = event.position;
   }
   GiveUpWaiting(event);
   if (moves) return Move(event);
@@ -200,7 +214,8 @@ void TableStream::Write(const Delivery& delivery) {
             fmt::format("column {} of a new row is unavailable, and no delete just before "
                         "it says which row to take it from",
                         QuoteName(track_.table().columns[absent - cells_.begin()].name)),
-            "keep Debezium's headers, or give the table REPLICA IDENTITY FULL");
+            "give the table REPLICA IDENTITY FULL; or keep Debezium's headers, and give the topic "
+            "one partition");
       }
     }
   }
@@ -232,7 +247,8 @@ void TableStream::Move(const Event& event) {
 void TableStream::WriteKeyless(const Delivery& delivery) {
   const Event& event = delivery.event;
   if (event.kind == kTombstone) return;
-  if (event.position.grain < SourcePosition::Grain::kStatement || progress_.marks.size() > 1) {
+  if (event.position.grain < SourcePosition::Grain::kStatement || !event.position.only_rises ||
+      progress_.marks.size() > 1) {
     throw Refusal("a table with no key needs one partition, and a source position for each change",
                   kGiveKey);
   }
@@ -245,7 +261,7 @@ void TableStream::WriteKeyless(const Delivery& delivery) {
   }
   cells_.clear();
   old_cells_.clear();
-  if (event.kind != kDelete) ReadNewRow(event);
+  if (event.kind != kDelete) ReadNewRow(delivery);
   if (event.kind == kUpdate || event.kind == kDelete) {
     reader_->Read(event.before, event, old_cells_);
     FillLacking(event, old_cells_);

@@ -35,7 +35,7 @@ class TableStream {
  private:
   void Define(Table table);
   /// Fills `cells_`, having brought the definition up to date.
-  void ReadNewRow(const Event& event);
+  void ReadNewRow(const Delivery& delivery);
   /// Gives a new row what it has in the columns that its message lacks.
   void FillLacking(const Event& event, std::vector<pg::Cell>& cells) const;
   void Truncate(const Delivery& delivery);
