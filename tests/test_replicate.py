@@ -112,6 +112,38 @@ def test_a_keyless_table_changes_just_one_of_several_equal_rows(mirror, source):
     mirror.assert_same("t")
 
 
+def test_keyless_rows_match_however_copy_and_stream_spell_them(mirror, source, other_db):
+    source.run("""
+        CREATE TABLE t (n int, f real, d float8, z timestamptz, day date, c time, x numeric(9, 2),
+                        p char(3), fs float8[], bs bool[], zs timestamptz[], ts text[]);
+        ALTER TABLE t REPLICA IDENTITY FULL""")
+    plain = """INSERT INTO t SELECT n, 1e-5, 1e15, '2020-02-03 04:05:06.5Z', '0044-03-15 BC',
+        '01:02:03.10', 0.5, 'a', '{1e20,-0,123456789012345678}', '{t,NULL}',
+        '{2020-02-03 04:05Z}', '{"a b","",NULL}' FROM generate_series(1, 3) n"""
+    # These make their columns text in the store.
+    misfits = """INSERT INTO t (n, z, day, x, fs, bs, zs, ts) SELECT n, 'infinity', 'infinity',
+        'NaN', '{{1e20}}', '{{t}}', '{infinity}', '[0:0]={a}' FROM generate_series(2, 3) n"""
+    for sql in [plain, f"{misfits}; DELETE FROM t WHERE n = 1", "DELETE FROM t WHERE n = 2"]:
+        source.run(sql)
+        mirror.sync()
+    mirror.sync(other_db)  # Which gets the changes laid over the copy, with no server's help.
+    assert contents(mirror.target, "t") == contents(other_db, "t") == contents(source, "t")
+
+
+def test_keys_that_are_equal_and_spelled_differently(mirror, source):
+    for database in (source, mirror.target):
+        database.run("CREATE EXTENSION citext")
+    source.run("""
+        CREATE TABLE t (word citext NOT NULL, x numeric NOT NULL, p bpchar NOT NULL, big text);
+        CREATE UNIQUE INDEX i ON t (word, x, p); ALTER TABLE t REPLICA IDENTITY USING INDEX i""")
+    source.run(f"INSERT INTO t SELECT 'a', x, 'p', {TOASTED} FROM generate_series(1, 3) x")
+    mirror.sync()
+    source.run("""UPDATE t SET word = 'A' WHERE x = 1; UPDATE t SET x = 2.00 WHERE x = 2;
+                  UPDATE t SET p = 'p ' WHERE x = 3""")
+    assert mirror.sync()["rows"] == 0
+    mirror.assert_same("t")
+
+
 def test_keys_come_from_the_catalog(mirror, source):
     source.run("""
         CREATE TABLE by_index (a int NOT NULL, b text NOT NULL, c int);

@@ -81,6 +81,39 @@ def test_a_plain_role_orders_by_foreign_keys(caravan, postgres, decoded, other_d
             both.check("parent", "child")
 
 
+def test_a_plain_role_adds_parents_that_have_no_primary_key(caravan, postgres, decoded, other_db):
+    with plain_role(postgres, other_db) as target:
+        both = Stream(caravan, decoded, target)
+        tables = """
+            CREATE TABLE parent (id int NOT NULL UNIQUE);
+            ALTER TABLE parent REPLICA IDENTITY USING INDEX parent_id_key;
+            CREATE TABLE child (id int PRIMARY KEY REFERENCES parent (id) ON DELETE CASCADE)"""
+        for sql in [tables, "INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1)"]:
+            both.sync(sql, "--no-owner")
+        both.check("parent", "child")
+
+
+def test_a_row_that_the_target_refuses_stops_its_stream_until_it_fits(stream):
+    stream.sync("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE a (id int PRIMARY KEY)")
+    stream.target.run("ALTER TABLE t ADD CONSTRAINT small CHECK (id < 2)")
+    stream.save("INSERT INTO a VALUES (1); INSERT INTO t VALUES (1), (2)")
+    assert '"small"' in stream.restore(code=1)["error"]
+    assert stream.target.rows("TABLE t UNION ALL TABLE a") == []
+    stream.target.run("ALTER TABLE t DROP CONSTRAINT small")
+    stream.restore()
+    stream.check("t", "a")
+
+
+def test_a_key_that_is_there_already_is_drift_without_a_unique_index(stream):
+    stream.save("CREATE TABLE t (id int PRIMARY KEY)")
+    stream.target.run("CREATE TABLE t (id int)")
+    stream.restore()
+    stream.target.run("INSERT INTO t VALUES (1)")
+    stream.target.run("DELETE FROM caravan.writes")
+    stream.save("INSERT INTO t VALUES (1)")
+    assert "already has 1 of the keys to insert" in stream.restore(code=1)["error"]
+
+
 def test_identity_and_generated_columns(stream):
     stream.sync("""CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, n int,
                                    twice int GENERATED ALWAYS AS (2 * n) STORED)""")

@@ -93,10 +93,6 @@ void Applier::Remove() {
   if (changes_.mode == Mode::kKeyless) return RemoveKeyless();
   if (changes_.mode == Mode::kKeyGroup) return RemoveKeyGroups();
   for (const Group& group : groups_) {
-    if (group.Count({kInsert}) > 0 && !IsKeyUnique()) {
-      const int64_t there = CountMatches(group, Members(group, {kInsert}));
-      if (there > 0) ThrowDrift(fmt::format("it already has {} of the keys to insert", there));
-    }
     if (in_place_) {
       RequireFound(Delete(group, {kDelete}), group.Count({kDelete}), "delete");
       Delete(group, {kDiscard});
@@ -114,6 +110,11 @@ void Applier::Write() {
     int64_t rows = 0;
     int64_t staged = 0;
     for (const Group& group : groups_) {
+      // Only now, since a key that was removed may equal a new one that is spelled differently.
+      if (group.Count({kInsert}) > 0 && !IsKeyUnique() && !changes_.truncate) {
+        const int64_t there = CountMatches(group, Members(group, {kInsert}));
+        if (there > 0) ThrowDrift(fmt::format("it already has {} of the keys to insert", there));
+      }
       rows += group.Count({kInsert, kUpdate, kUpsert});
       staged += group.Count({kInsert, kUpdate, kDelete, kUpsert, kDiscard});
     }
