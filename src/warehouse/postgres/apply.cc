@@ -4,8 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <map>
-#include <ranges>
 
 #include "core/definition.h"
 #include "warehouse/replica.h"
@@ -19,15 +17,6 @@ using Mode = ChangeSet::Mode;
 bool IsAlwaysIdentity(const Table& table, const std::string& column) {
   const auto rules = table.definition->rules.find(column);
   return rules != table.definition->rules.end() && rules->second.identity == "ALWAYS";
-}
-
-/// Citus refuses most casts in an UPDATE, and takes them only in a result of its own.
-std::string_view FenceFor(const Table& target) {
-  const Definition& definition = *target.definition;
-  const bool is_sharded = definition.distribution.kind != Definition::Distribution::Kind::kNone &&
-                          !definition.on_greenplum;
-  const auto is_cast = [](const Column& column) { return column.type != column.base_type; };
-  return is_sharded && std::ranges::any_of(target.columns, is_cast) ? " OFFSET 0" : "";
 }
 
 std::string FilterSql(const DeleteFilter& filter) {
@@ -133,94 +122,6 @@ void Applier::Write() {
   }
 }
 
-int64_t Applier::Group::Count(std::initializer_list<Action> actions) const {
-  int64_t count = 0;
-  for (const Action action : actions) count += rows.at(static_cast<size_t>(action));
-  return count;
-}
-
-std::vector<Applier::Group> Applier::GroupByNulls(const std::vector<std::string>& by,
-                                                  const std::string& condition) {
-  const bool has_actions = staged_.has_actions && changes_.mode != Mode::kKeyless;
-  const std::string nulls = JoinEach(by, "{0} IS NULL", ", ");
-  std::map<std::string, Group> groups;
-  for (const auto row : session_.Query(fmt::format(
-           "SELECT {0}, count(*){1} FROM {2} s WHERE {3} GROUP BY 1{1}",
-           has_actions ? kChangeColumn : "4", Clause(", {}", nulls), staging_, condition))) {
-    Group group;
-    for (int i = 0; i < std::ssize(by); ++i) {
-      const bool is_null = row.Bool(i + 2);
-      group.members += fmt::format(" AND {}s.{} IS NULL", is_null ? "" : "NOT ", QuoteName(by[i]));
-      group.match += fmt::format(" AND t.{} {}", QuoteName(key_[i]),
-                                 is_null ? "IS NULL" : "= " + Value(key_[i], by[i]));
-    }
-    if (row.Int(0) < 1 || row.Int(0) >= std::ssize(group.rows)) {
-      throw Error(fmt::format("a change to {} has the unknown action {}", target_.name.label(),
-                              row.Int(0)));
-    }
-    groups.try_emplace(group.members, group).first->second.rows.at(row.Int(0)) += row.Int(1);
-  }
-  const auto values = std::views::values(groups);
-  return {values.begin(), values.end()};
-}
-
-std::string Applier::Members(const Group& group, std::initializer_list<Action> actions) const {
-  if (!staged_.has_actions) return group.members;
-  const auto numbers =
-      actions | std::views::transform([](Action a) { return static_cast<int>(a); });
-  return fmt::format("{} AND s.{} IN ({})", group.members, kChangeColumn, fmt::join(numbers, ", "));
-}
-
-std::string Applier::Reachable(const Group& group, const std::string& members,
-                               const std::vector<std::string>& by) const {
-  // A cluster can look a row up in place only by its distribution key. Otherwise it is given the
-  // matches as a result of their own.
-  const auto& distribution = target_.definition->distribution.key;
-  const auto is_in_key = [this](const std::string& column) { return IsInKey(column); };
-  const bool is_beside =
-      distribution.empty() || (by == key_ && std::ranges::all_of(distribution, is_in_key));
-  if (is_beside && (manner_ == Manner::kMerge || FenceFor(target_).empty())) {
-    return table_;
-  }
-  return fmt::format(
-      "(SELECT t.* FROM {} t, (SELECT DISTINCT {} FROM {} s WHERE {} OFFSET 0) s WHERE {} OFFSET "
-      "0)",
-      table_, QuoteNames(by), staging_, members, group.match);
-}
-
-std::string Applier::Value(const std::string& column, const std::string& staged_as) const {
-  const Column& own = target_.columns[target_.Require(column)];
-  const bool is_alike = own.type == own.base_type || manner_ == Manner::kMerge ||
-                        (column == staged_as && IsInKey(column));
-  return fmt::format("s.{}{}", QuoteName(staged_as), is_alike ? "" : "::" + own.type);
-}
-
-std::string Applier::OldValues(const std::vector<std::string>& columns) const {
-  std::vector<std::string> values;
-  for (const std::string& name : columns) {
-    const Column& column = target_.columns[target_.Require(name)];
-    const bool is_alike = column.type == column.base_type || IsInKey(name);
-    values.push_back(
-        fmt::format("t.{0}{1} AS {0}", QuoteName(name), is_alike ? "" : "::" + column.base_type));
-  }
-  return fmt::to_string(fmt::join(values, ", "));
-}
-
-std::string Applier::AsStaged(const std::string& rows) const {
-  return fmt::format("(SELECT {} FROM {} t{})", OldValues(target_.column_names()), rows,
-                     FenceFor(target_));
-}
-
-bool Applier::IsInKey(const std::string& column) const {
-  return std::ranges::count(key_, column) > 0;
-}
-
-bool Applier::IsKeyUnique() const {
-  const auto& unique = target_.primary_key;
-  return !unique.empty() &&
-         std::ranges::all_of(unique, [this](const auto& column) { return IsInKey(column); });
-}
-
 /// `rows` is a FROM clause, in which those called `alias` must have each key once.
 void Applier::RequireUnique(const std::string& rows, const std::string& alias,
                             std::string_view whose) {
@@ -267,13 +168,6 @@ void Applier::RequireFound(int64_t found, int64_t wanted, std::string_view what)
 
 void Applier::ThrowDrift(const std::string& what) const {
   throw warehouse::Drift(target_.name, "has drifted from the store: " + what);
-}
-
-int64_t Applier::CountMatches(const Group& group, const std::string& members) {
-  return session_
-      .Query(fmt::format("SELECT count(*) FROM {} t, {} s WHERE {} AND {}", table_, staging_,
-                         members, group.match))[0]
-      .Int(0);
 }
 
 int64_t Applier::Change(const std::string& sql) {
@@ -348,7 +242,7 @@ int64_t Applier::Update(const Group& group, Action action) {
   return Change(fmt::format("UPDATE {} t SET {} FROM (SELECT {} FROM {} s WHERE {}{}) s WHERE {}",
                             table_, JoinEach(changing_, "{0} = s.{0}", ", "),
                             fmt::join(values, ", "), staging_, members,
-                            manner_ == Manner::kMerge ? "" : FenceFor(target_), group.match));
+                            manner_ == Manner::kMerge ? "" : CastBarrier(), group.match));
 }
 
 void Applier::WriteInPlace(const Group& group) {

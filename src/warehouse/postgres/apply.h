@@ -74,6 +74,8 @@ class Applier {
   /// A select list of the target's columns, as the staged types.
   [[nodiscard]] std::string OldValues(const std::vector<std::string>& columns) const;
   [[nodiscard]] std::string AsStaged(const std::string& rows) const;
+  /// Citus refuses most casts in an UPDATE, and takes them only in a result of its own.
+  [[nodiscard]] std::string_view CastBarrier() const;
   [[nodiscard]] bool IsInKey(const std::string& column) const;
   [[nodiscard]] bool IsKeyUnique() const;
 
