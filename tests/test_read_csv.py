@@ -247,6 +247,19 @@ def test_decimals_in_one_column_show_the_thousands_in_another(load, db, text):
     assert db.rows("table t") == [(1000, Decimal("0.5"))]
 
 
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("id;v\n1;1.200,5\n2;12,50\n", []),
+        ('id,v\n1,"1200,500"\n2,"12,500"\n', ["--decimal", ","]),
+        ('id,v\n1,"$1,200.50"\n2,12.5\n', []),
+    ],
+)
+def test_money_has_a_decimal_mark_as_numbers_do(load, db, text, options):
+    load(text, *options, columns="id int, v money")
+    assert db.rows("select v::numeric from t") == [(Decimal("1200.5"),), (Decimal("12.5"),)]
+
+
 def test_an_empty_string_among_numbers_is_kept(load, db):
     load('v\n1\n""\n')
     assert db.rows("table t") == [("1",), ("",)]

@@ -60,6 +60,16 @@ def test_the_servers_settings_change_nothing(caravan, db, other_db):
     assert contents(other_db, "samples") == before
 
 
+def test_the_hosts_zone_changes_nothing(caravan, db):
+    db.run("CREATE TABLE t (plain timestamp, zoned timestamptz)")
+    far = {"env": {"TZ": "XXX-13:45", "PGTZ": "Pacific/Chatham"}}
+    text = "plain,zoned\n31 Mar 2024 02:30,2024-03-31 02:30\n"
+    caravan("copy", "-", db, "--into", "t", "--mode", "append", input=text, **far)
+    caravan("copy", db, "t.parquet", "--table", "t", **far)
+    result = caravan("copy", "t.parquet", "-", "--where", "hour(zoned) = 2", **far)
+    assert result.stdout == "plain,zoned\n2024-03-31 02:30:00,2024-03-31 02:30:00+00\n"
+
+
 @pytest.mark.parametrize("kind", MISFITS)
 def test_a_misfit_stops_an_export_and_the_named_cast_keeps_it(caravan, db, tmp_path, kind):
     create_samples(db, {kind: MISFITS[kind]})
@@ -109,6 +119,13 @@ def test_a_cast_that_makes_no_sense_is_wrong_usage(caravan, db, cast):
         (pa.array([-1000], pa.timestamp("ns")), "timestamp", "1969-12-31 23:59:59.999999"),
         (pa.array([2**63 - 1], pa.timestamp("us")), "timestamp", "infinity"),
         (pa.array([1 - 2**31], pa.date32()), "date", "-infinity"),
+        (pa.array([2**64 - 1], pa.uint64()), "numeric", "18446744073709551615"),
+        (
+            pa.array([-1], pa.timestamp("ms", "Asia/Tokyo")),
+            "timestamptz",
+            "1969-12-31 23:59:59.999+00",
+        ),
+        (pa.array([1], pa.time32("ms")), "time", "00:00:00.001"),
         (pa.array([[1, None]]), "jsonb", "[1, null]"),
         (pa.array([b"caf\xc3\xa9"]), "text", "café"),
         (pa.array([70000]), "smallint", None),
@@ -118,6 +135,9 @@ def test_a_cast_that_makes_no_sense_is_wrong_usage(caravan, db, cast):
         (pa.array([1], pa.timestamp("ns")), "timestamp", None),
         (pa.array([1], pa.timestamp("us")), "timestamp(3)", None),
         (pa.array([1], pa.timestamp("s")), "date", None),
+        (pa.array([[Decimal("1.005")]]), "numeric(50,2)[]", None),
+        (pa.array([2**63], pa.uint64()), "bigint", None),
+        (pa.array(["12,50"]), "money", None),
         (pa.array(["abc "]), "varchar(3)", None),
         (pa.array(["a\0"]), "text", None),
         (pa.array([b"\xff"]), "text", None),

@@ -88,6 +88,8 @@ CodecPtr ByteCharCodec(Modifiers);
 /// Text only, unchecked.
 CodecPtr OpaqueCodec(Modifiers);
 CodecPtr ArrayCodec(CodecPtr element, uint32_t element_oid);
+/// Text only. Refuses an array with an element that `element` refuses.
+CodecPtr TextArrayCodec(CodecPtr element);
 
 [[noreturn]] void ThrowGarbled();
 

@@ -230,7 +230,28 @@ class Array final : public Codec {
   std::shared_ptr<arrow::DataType> type_;
 };
 
+/// The server would round or cut an element without a word.
+class ArrayAsText final : public TextualCodec {
+ public:
+  explicit ArrayAsText(CodecPtr element) : element_(std::move(element)) {}
+  [[nodiscard]] bool has_binary() const override { return false; }
+
+ private:
+  [[nodiscard]] Verdict Judge(Cell text) const override {
+    Cells elements;
+    if (AddTextElements(text, elements) == Verdict::kMalformed) return Verdict::kMalformed;
+    const Decoded decoded = element_->FromText(elements.span());
+    return decoded.faults.empty() ? Verdict::kOk : decoded.faults.front().verdict;
+  }
+
+  CodecPtr element_;
+};
+
 }  // namespace
+
+CodecPtr TextArrayCodec(CodecPtr element) {
+  return std::make_shared<ArrayAsText>(std::move(element));
+}
 
 CodecPtr ArrayCodec(CodecPtr element, uint32_t element_oid) {
   return std::make_shared<Array>(std::move(element), element_oid);

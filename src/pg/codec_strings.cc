@@ -65,12 +65,12 @@ class Opaque final : public Text {
 };
 
 /// A type whose input function rounds silently.
-class LimitedPlaces final : public TextualCodec {
+class LimitedPlaces : public TextualCodec {
  public:
   explicit LimitedPlaces(size_t places) : places_(places) {}
   [[nodiscard]] bool has_binary() const override { return false; }
 
- private:
+ protected:
   [[nodiscard]] Verdict Judge(Cell text) const override {
     const size_t point = text.rfind('.');
     if (point == Cell::npos) return Verdict::kOk;
@@ -80,7 +80,26 @@ class LimitedPlaces final : public TextualCodec {
                                                                   : Verdict::kInexact;
   }
 
+ private:
   size_t places_;
+};
+
+/// The server skips a comma wherever it stands, and so reads 12,50 as 1250.
+class Money final : public LimitedPlaces {
+ public:
+  Money() : LimitedPlaces(2) {}
+
+ private:
+  [[nodiscard]] Verdict Judge(Cell text) const override {
+    const size_t comma = text.rfind(',');
+    if (comma != Cell::npos) {
+      const Cell group = text.substr(comma + 1);
+      const bool parts_thousands =
+          text.find('.') > comma && std::ranges::find_if_not(group, IsDigit) - group.begin() == 3;
+      if (!parts_thousands) return Verdict::kMalformed;
+    }
+    return LimitedPlaces::Judge(text);
+  }
 };
 
 /// The one byte of a "char", which may be written as an octal escape.
@@ -201,7 +220,7 @@ CodecPtr ByteaCodec(Modifiers) { return std::make_shared<Bytea>(); }
 CodecPtr IntervalCodec(Modifiers modifiers) {
   return std::make_shared<LimitedPlaces>(modifiers.first.value_or(6));
 }
-CodecPtr MoneyCodec(Modifiers) { return std::make_shared<LimitedPlaces>(2); }
+CodecPtr MoneyCodec(Modifiers) { return std::make_shared<Money>(); }
 CodecPtr ByteCharCodec(Modifiers) { return std::make_shared<ByteChar>(); }
 CodecPtr OpaqueCodec(Modifiers) { return std::make_shared<Opaque>(); }
 

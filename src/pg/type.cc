@@ -171,7 +171,12 @@ Type::Type(std::string_view name) : name_(Trim(name)) {
   codec_ = row->codec(spelling->modifiers);
   if (is_array_) {
     const bool exact = family_ == Family::kText || arrow_type()->id() != arrow::Type::STRING;
-    codec_ = exact ? ArrayCodec(codec_, row->oid) : OpaqueCodec({});
+    const bool may_cut = spelling->modifiers.first || !codec_->has_binary();
+    if (exact) {
+      codec_ = ArrayCodec(codec_, row->oid);
+    } else {
+      codec_ = may_cut ? TextArrayCodec(codec_) : OpaqueCodec({});
+    }
   }
 }
 

@@ -14,6 +14,12 @@ namespace {
 
 using pg::Family;
 
+/// Money has decimal marks and thousands as other numbers do.
+Family SpelledAs(const pg::Type& type) {
+  if (type.is_array()) return Family::kOther;
+  return type.name() == "money" ? Family::kNumeric : type.family();
+}
+
 bool IsDate(Family family) { return family == Family::kDate || family == Family::kTimestamp; }
 
 /// Of the types that only a server judges, many take it: citext, tsvector, hstore.
@@ -75,7 +81,7 @@ TextColumn::TextColumn(Column column, bool guessed, std::span<const pg::Cell> sa
       habits_(habits),
       mark_is_settled_(habits.mark_is_given ||
                        (habits.mark_is_shown && type_.family() == Family::kInteger)) {
-  if (IsNumber(type_.family()) && !habits.mark_is_given) {
+  if (IsNumber(SpelledAs(type_)) && !habits.mark_is_given) {
     if (const auto mark = Vote(sample, '.', ',', MarkShownBy)) {
       habits_.decimal_mark = mark;
       mark_is_settled_ = true;
@@ -159,7 +165,7 @@ std::optional<BadCell> TextColumn::RespellAsDate(pg::Cell& cell, pg::Cells& room
 void TextColumn::Respell(std::span<pg::Cell> cells, pg::Cells& room,
                          std::vector<BadCell>& bad) const {
   if (TakesEmptyText(type_)) return;
-  const Family family = type_.is_array() ? Family::kOther : type_.family();
+  const Family family = SpelledAs(type_);
   const bool trims =
       family != Family::kOther && family != Family::kJson && family != Family::kBytes;
   const bool takes_digits = IsNumber(family) && (family != Family::kFloat || !guessed_);
