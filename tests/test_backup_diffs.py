@@ -191,6 +191,17 @@ def test_a_key_that_only_a_server_can_match_leads_to_a_snapshot(db, caravan):
     etl.expect(2, "snapshot", "type interval", key="span")
 
 
+def test_a_key_that_is_blind_to_case_leads_to_a_snapshot(db, caravan):
+    etl = Etl(db, caravan)
+    db.run("""CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        ALTER TABLE main ALTER note TYPE text COLLATE blind""")
+    etl.send(1)
+    db.run("""INSERT INTO diffs VALUES (0, 0, 'ROW 0', 2);
+        DELETE FROM main WHERE note = 'ROW 0'; INSERT INTO main TABLE diffs""")
+    etl.send(2, key="note")
+    etl.check()
+
+
 def test_bad_options_are_refused_and_values_stay_literals(etl, caravan):
     assert "--diff-value" in etl.send("1'); DROP TABLE main; --", code=2)["error"]
     assert "--delete-filter" in etl.send(2, "--delete-filter", "day > 1 OR true", code=2)["error"]

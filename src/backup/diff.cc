@@ -12,6 +12,8 @@
 #include "changes/passes.h"
 #include "core/definition.h"
 #include "core/pump.h"
+#include "pg/connection.h"
+#include "pg/type.h"
 
 namespace caravan::backup {
 namespace {
@@ -100,7 +102,27 @@ class Judge {
         return Snapshot("only a server can match keys of the type {}", column.type);
       }
     }
-    return std::nullopt;
+    return CheckCollations();
+  }
+
+  /// The store matches text by its bytes, and the job may have deleted 'A' for 'a'.
+  [[nodiscard]] std::optional<Verdict> CheckCollations() const {
+    std::vector<std::string> names = set_.key;
+    if (set_.delete_filter) names.push_back(set_.delete_filter->column);
+    std::erase_if(names, [this](const std::string& name) {
+      const Column& column = task_.table.columns[task_.table.Require(name)];
+      return pg::Type(column.base_type).family() != pg::Family::kText;
+    });
+    if (names.empty()) return std::nullopt;
+    // Older servers have no such column.
+    const auto loose = run_.source.Ask(fmt::format(R"(
+        SELECT collname FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_collation c ON c.oid = attcollation
+        WHERE attrelid = {} AND attname = ANY({}::name[]) AND row_to_json(c) ->> 'collisdeterministic' = 'false')",
+                                                   task_.table.definition->oid,
+                                                   QuoteLiteral(pg::ArrayLiteral(names))));
+    if (loose.empty()) return std::nullopt;
+    return Snapshot("only a server can match text by the collation {}",
+                    Excerpt(loose[0][0].value_or("")));
   }
 
   [[nodiscard]] bool IsDiff(const store::Entry& entry) const {
