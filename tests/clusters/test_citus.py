@@ -1,7 +1,9 @@
 """Copying to and from Citus, through the coordinator and straight to the shards."""
 
+import itertools
 import signal
 import threading
+from contextlib import contextmanager
 
 import pyarrow.parquet as pq
 import pytest
@@ -201,36 +203,65 @@ def test_partitions_conditions_and_subqueries(caravan, db, citus_db, route):
     assert count("--route", route, "--exclude", "t_low") == 30
     assert count("--route", route, "--where", "t.v % 2 = 0", "--columns", "id") == 40
     assert count("--where", "id IN (SELECT max(id) FROM t)") == 1
+    both = ["--table", "t", "--exclude", "t_low", "--where", "id IN (SELECT id FROM t)"]
+    assert "cannot leave out partitions" in caravan("copy", citus_db, "t.csv", *both, code=1).stderr
+
+
+@contextmanager
+def writing(db, sql_of_step):
+    """Commits one transaction after another meanwhile."""
+    done = threading.Event()
+
+    def write():
+        with db.connect() as connection:
+            for step in itertools.count():
+                connection.execute(f"BEGIN; {sql_of_step(step)}; COMMIT")
+                if done.is_set():
+                    return
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        yield
+    finally:
+        done.set()
+        writer.join()
 
 
 @ROUTES
 def test_an_export_sees_one_moment_of_all_workers(caravan, citus_db, tmp_path, route):
+    def transfer(step):
+        return f"""UPDATE numbers SET amount = amount + {step} WHERE id = {step % 200 + 1};
+            UPDATE numbers SET amount = amount - {step} WHERE id = {step * 7 % 200 + 1}"""
+
     distribute(citus_db, "numbers", 200)
-    done = threading.Event()
-
-    def transfer():
-        with citus_db.connect() as connection:
-            for step in range(10**7):
-                connection.execute(f"""BEGIN;
-                    UPDATE numbers SET amount = amount + {step} WHERE id = {step % 200 + 1};
-                    UPDATE numbers SET amount = amount - {step} WHERE id = {step * 7 % 200 + 1};
-                    COMMIT""")
-                if done.is_set():
-                    return
-
-    writer = threading.Thread(target=transfer)
-    writer.start()
-    try:
-        seen = set()
+    seen = set()
+    with writing(citus_db, transfer):
         for _ in range(15):
             caravan("copy", citus_db, "n.parquet", "--route", route, "--mode", "replace")
             amounts = pq.read_table(tmp_path / "n.parquet").sort_by("id")["amount"].to_pylist()
             assert sum(amounts) == 200 * 100
             seen.add(tuple(amounts))
-    finally:
-        done.set()
-        writer.join()
     assert len(seen) > 1
+
+
+def test_tables_of_one_shard_come_from_one_moment(caravan, citus_db, tmp_path):
+    citus_db.run("CREATE SCHEMA tenant; SELECT citus_schema_distribute('tenant')")
+    tables = [f"tenant.t{i}" for i in range(6)]
+    for table in tables:
+        citus_db.run(f"CREATE TABLE {table} (n int); INSERT INTO {table} VALUES (0)")
+    with writing(citus_db, lambda _: ";".join(f"UPDATE {t} SET n = n + 1" for t in tables)):
+        for _ in range(3):
+            caravan("copy", citus_db, "out", "--format", "csv", "--mode", "replace", "--jobs", 3)
+            assert len({(tmp_path / f"out/{t}.csv").read_text() for t in tables}) == 1
+
+
+@ROUTES
+def test_a_shard_with_two_placements_is_read_once(caravan, citus_db, route):
+    citus_db.run("""SET citus.shard_replication_factor = 2; CREATE TABLE t (id int);
+        SELECT create_distributed_table('t', 'id', shard_count => 2)""")
+    citus_db.run("INSERT INTO t SELECT generate_series(1, 20)")
+    assert caravan.json("copy", citus_db, "t.csv", "--route", route)["rows"] == 20
 
 
 @ROUTES

@@ -78,6 +78,20 @@ bool StagesBeside(const Table& target, const std::vector<std::string>& key) {
          (key.empty() || std::ranges::count(key, definition.distribution.key.front()) > 0);
 }
 
+/// Read by its root, a table's partitions are told by their OIDs, and the shards have others.
+void RequireNoOids(const postgres::Scan& scan) {
+  const Definition* const definition = scan.table.definition.get();
+  if (definition == nullptr || definition->distribution.kind == Distribution::Kind::kNone ||
+      scan.whole_condition.empty() || !scan.where.starts_with(scan.whole_condition)) {
+    return;
+  }
+  throw Error(
+      fmt::format("cannot leave out partitions of {}, which must be read whole: it has row "
+                  "security, the role may not read each partition, or --where has a subquery",
+                  scan.table.name.label()),
+      "choose the rows with --where, in place of --exclude");
+}
+
 }  // namespace
 
 Citus::Citus(pg::Connection connection, const warehouse::Access& access, Job& job)
@@ -243,22 +257,24 @@ std::shared_ptr<postgres::Snapshot> Citus::TakeSnapshot(
   for (const postgres::Relation& relation : relations) oids.push_back(std::to_string(relation.oid));
   std::vector<TableName> tables;
   bool any_sharded = false;
+  bool all_local = true;
   for (const auto row : leader.Query(R"(
-      SELECT nspname, relname, partmethod = 'h' FROM pg_catalog.pg_class c
+      SELECT nspname, relname, partmethod FROM pg_catalog.pg_class c
       JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
       LEFT JOIN pg_catalog.pg_dist_partition ON logicalrelid = c.oid
       WHERE c.oid = ANY($1::oid[]) AND relkind IN ('r', 'p') ORDER BY 1, 2)",
                                      {pg::ArrayLiteral(oids)})) {
     tables.push_back({row.Text(0), row.Text(1)});
-    any_sharded |= row.Bool(2);
+    any_sharded |= row.Text(2) == "h";
+    all_local &= row.IsNull(2);
   }
   if (tables.size() < relations.size() || relations.empty()) {
     job().Note(
         "a query or view sees each worker at its own moment, as Citus has no snapshot across them");
   }
-  if (!any_sharded) return Postgres::TakeSnapshot(std::move(leader), relations, options);
+  if (all_local) return Postgres::TakeSnapshot(std::move(leader), relations, options);
 
-  const bool direct = access().route != kCoordinator && workers_.Obstacle().empty();
+  const bool direct = any_sharded && access().route != kCoordinator && workers_.Obstacle().empty();
   auto pause = std::make_unique<WriterPause>(Connect(), tables, job());
   return std::make_shared<ClusterSnapshot>(std::move(pause), std::move(leader), relations, options,
                                            direct ? &workers_ : nullptr, job());
@@ -266,6 +282,7 @@ std::shared_ptr<postgres::Snapshot> Citus::TakeSnapshot(
 
 std::unique_ptr<warehouse::TableSource> Citus::OpenScan(postgres::Scan scan) {
   const std::string label = scan.table.definition ? scan.table.name.label() : "the query";
+  RequireNoOids(scan);
   std::string preference = WhyUnsharded(scan.table.definition.get());
   std::string obstacle = Clause("cannot be taken: {}", preference);
   if (preference.empty() && scan.bytes() < postgres::kLargeTableBytes) {

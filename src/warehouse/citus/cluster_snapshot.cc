@@ -79,21 +79,33 @@ ClusterSnapshot::ClusterSnapshot(std::unique_ptr<WriterPause> pause, pg::Connect
                 .writable = options.writable},
                job),
       pause_(std::move(pause)) {
-  PinCoordinatorsSessions();
+  PinCoordinatorsSessions(relations);
   if (workers != nullptr) OpenWorkers(*workers, options, job);
   pause_->Release();
 }
 
-void ClusterSnapshot::PinCoordinatorsSessions() {
+void ClusterSnapshot::PinCoordinatorsSessions(std::span<const postgres::Relation> relations) {
+  // Of the tables that are not hashed, one for each set of nodes.
+  std::vector<std::string> tables =
+      leader()
+          .Query(
+              R"(
+      SELECT DISTINCT ON (nodes) logicalrelid FROM (
+        SELECT logicalrelid, array_agg(groupid ORDER BY groupid) AS nodes
+        FROM pg_catalog.pg_dist_partition JOIN pg_catalog.pg_dist_shard USING (logicalrelid)
+        JOIN pg_catalog.pg_dist_placement USING (shardid)
+        WHERE partmethod <> 'h' AND logicalrelid::oid = ANY($1::oid[]) GROUP BY 1) placed)",
+              {postgres::NumberArray(std::views::transform(relations, &postgres::Relation::oid))})
+          .Texts();
   std::set<Node> reached;
   for (const auto& [table, shards] : pause_->shards()) {
     const size_t before = reached.size();
     for (const Shard& shard : shards) reached.insert(shard.node);
+    if (reached.size() > before) tables.push_back(table.sql());
+  }
+  for (const std::string& table : tables) {
     // A condition that only the workers can tell is false.
-    if (reached.size() > before) {
-      leader().Attempt(
-          fmt::format("SELECT count(*) FROM {} WHERE pg_backend_pid() < 0", table.sql()));
-    }
+    leader().Attempt(fmt::format("SELECT count(*) FROM {} WHERE pg_backend_pid() < 0", table));
   }
 }
 
@@ -118,11 +130,7 @@ void ClusterSnapshot::Confirm(const Table& table) {
 
 std::optional<std::vector<postgres::Scan>> ClusterSnapshot::Split(
     const postgres::Scan& scan) const {
-  // An excluded partition is told by its OID on the coordinator.
-  if (on_workers_.empty() || scan.indivisible ||
-      (!scan.whole_condition.empty() && scan.where.starts_with(scan.whole_condition))) {
-    return std::nullopt;
-  }
+  if (on_workers_.empty() || scan.indivisible) return std::nullopt;
   std::map<Node, std::vector<postgres::Scan::Part>> parts;
   for (const postgres::Scan::Part& part : scan.parts) {
     const auto shards = pause_->shards().find(part.name);

@@ -49,7 +49,7 @@ class ClusterSnapshot final : public postgres::Snapshot {
   [[nodiscard]] std::optional<std::vector<postgres::Scan>> Split(const postgres::Scan& scan) const;
 
  private:
-  void PinCoordinatorsSessions();
+  void PinCoordinatorsSessions(std::span<const postgres::Relation> relations);
   void OpenWorkers(const Workers& workers, const Options& options, Job& job);
 
   std::unique_ptr<WriterPause> pause_;

@@ -66,9 +66,9 @@ void ReadLayouts(pg::Connection& session, std::span<postgres::Draft> drafts) {
 
 void ReadSizes(pg::Connection& session, std::span<postgres::Draft> drafts) {
   postgres::SetSizes(session.Query(R"(
-      SELECT c.oid, citus_table_size(c.oid)
+      SELECT c.oid, CASE partmethod WHEN 'h' THEN citus_table_size(c.oid) ELSE pg_table_size(c.oid) END
       FROM pg_catalog.pg_dist_partition JOIN pg_catalog.pg_class c ON c.oid = logicalrelid
-      WHERE c.oid = ANY($1::oid[]) AND relkind = 'r' AND partmethod = 'h')",
+      WHERE c.oid = ANY($1::oid[]) AND relkind = 'r')",
                                    {postgres::MemberOids(drafts)}),
                      drafts);
 }
