@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <mutex>
+#include <ranges>
 #include <set>
 
 #include "warehouse/postgres/existing_table.h"
@@ -47,8 +48,8 @@ class DatabaseDestination final : public Destination {
       RequireUsable(rows, *target);
     }
     if (target && options_.mode != Mode::kRecreate) return OpenExisting(rows, std::move(*target));
-    if (target) doomed_.push_back(name.sql());
-    locks_ += LocksToReveal(rows) + (target ? LocksToDrop(*target) : 0);
+    if (target) doomed_.push_back(name);
+    locks_ += LocksToReveal(rows);
     Table made = rows;
     made.name = name;
     return workshop_.Add(session, std::move(made), [this] { Start(); });
@@ -62,7 +63,8 @@ class DatabaseDestination final : public Destination {
       ExistingTable::Apply(*session, existing_);
       workshop_.Link(*session);
       if (!doomed_.empty()) {
-        session->Execute(fmt::format("DROP TABLE {}", fmt::join(doomed_, ", ")));
+        session->Execute(fmt::format(
+            "DROP TABLE {}", fmt::join(std::views::transform(doomed_, &TableName::sql), ", ")));
       }
       workshop_.Reveal(*session);
       if (delegate_ != nullptr) delegate_->AfterPublishing(*session);
@@ -144,7 +146,7 @@ class DatabaseDestination final : public Destination {
     if (std::exchange(started_, true)) return;
     try {
       pg::Connection& session = publisher_->first();
-      RequireRoomForLocks(session, locks_, targets_.size());
+      RequireRoomForLocks(session, locks_ + LocksToDrop(session, doomed_), targets_.size());
       workshop_.Open(session);
       session.Execute("BEGIN");
     } catch (...) {
@@ -161,8 +163,8 @@ class DatabaseDestination final : public Destination {
   std::set<TableName> targets_;
   std::deque<ExistingTable> existing_tables_;
   std::vector<ExistingTable*> existing_;
-  std::vector<std::string> doomed_;
-  int64_t locks_ = 0;  // That the publishing will take.
+  std::vector<TableName> doomed_;
+  int64_t locks_ = 0;  // That giving the new tables their names will take.
   std::mutex start_mutex_;
   std::exception_ptr start_failure_;
   bool started_ = false;

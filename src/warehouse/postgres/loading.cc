@@ -93,20 +93,22 @@ int64_t LocksToReveal(const Table& table) {
          });
 }
 
-int64_t LocksToDrop(const Table& table) {
-  // Each thing that goes with it is locked too: its two types, constraints, defaults and TOAST.
-  const Definition& definition = *table.definition;
-  const bool has_toast = std::ranges::any_of(table.columns, [](const Column& column) {
-    return column.base_type == "text" || column.base_type == "bytea" ||
-           column.base_type.starts_with("json") || column.base_type.ends_with("[]");
-  });
-  const int64_t each =
-      (has_toast ? 4 : 2) +
-      std::ranges::count_if(definition.constraints,
-                            [](const auto& one) { return one.member == 0 && !one.is_index(); }) +
-      std::ranges::count_if(definition.rules,
-                            [](const auto& entry) { return !entry.second.expression.empty(); });
-  return LocksToReveal(table) + each * std::ssize(definition.members);
+int64_t LocksToDrop(pg::Connection& session, std::span<const TableName> tables) {
+  if (tables.empty()) return 0;
+  std::vector<std::string> names;
+  for (const TableName& table : tables) names.push_back(table.sql());
+  // Each thing that goes with a table is locked too: its types, TOAST, defaults, triggers and so
+  // on.
+  return session
+      .Query(R"(
+      WITH RECURSIVE going(class, oid) AS (
+        SELECT 'pg_catalog.pg_class'::regclass::oid, unnest($1::regclass[])::oid
+        UNION
+        SELECT classid, objid FROM going
+        JOIN pg_catalog.pg_depend ON refclassid = class AND refobjid = going.oid AND deptype <> 'n')
+      SELECT count(*) FROM going)",
+             {pg::ArrayLiteral(names)})[0]
+      .Int(0);
 }
 
 void RequireRoomForLocks(pg::Connection& session, int64_t locks, size_t tables) {

@@ -30,9 +30,9 @@ TableName InCurrentSchema(pg::Connection& session, TableName name);
 /// How many rows the table had when it was last analysed.
 int64_t KnownRows(pg::Connection& session, const TableName& table);
 
-/// About how many locks a transaction takes to give the table its name, or to drop it.
+/// About how many locks a transaction takes to give the table its name.
 int64_t LocksToReveal(const Table& table);
-int64_t LocksToDrop(const Table& table);
+int64_t LocksToDrop(pg::Connection& session, std::span<const TableName> tables);
 /// Throws if one transaction cannot have so many. Call it outside one.
 void RequireRoomForLocks(pg::Connection& session, int64_t locks, size_t tables);
 

@@ -72,6 +72,7 @@ class Publication {
     std::vector<Table> tables = session_.Describe(existing);
     std::vector<Table> redefined;
     std::vector<Item*> built;
+    std::vector<TableName> doomed;
     int64_t locks = 0;
     for (auto table = tables.begin(); Item& item : items_) {
       const Update& update = *item.update;
@@ -86,9 +87,10 @@ class Publication {
       if (loads || update.redefines()) {
         redefined.push_back(update.after);
       }
-      locks += 1 + LocksToReveal(update.after) + (item.is_doomed() ? LocksToDrop(*item.old) : 0);
+      locks += 1 + LocksToReveal(update.after);
+      if (item.is_doomed()) doomed.push_back(item.old->name);
     }
-    RequireRoomForLocks(connection_, locks, items_.size());
+    RequireRoomForLocks(connection_, locks + LocksToDrop(connection_, doomed), items_.size());
     if (redefined.empty() && session_.IsInstalled()) return;
     session_.Alone([&] {
       PrepareTypes(warehouse_, connection_, redefined);
