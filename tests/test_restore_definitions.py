@@ -194,6 +194,12 @@ def test_a_later_restore_catches_up_with_what_is_around_the_rows(caravan, db, ot
 def test_a_backup_lists_what_it_does_not_keep(caravan, db, other_db):
     db.run("""
         CREATE TABLE t (a int, b int);
+        CREATE TABLE pictures AS SELECT lo_from_bytea(0, 'x') AS picture;
+        CREATE EXTENSION hstore;
+        CREATE TABLE settings (a int);
+        ALTER EXTENSION hstore ADD TABLE settings;
+        UPDATE pg_extension SET extconfig = ARRAY['settings'::regclass], extcondition = '{""}'
+        WHERE extname = 'hstore';
         CREATE TABLE child () INHERITS (t);
         CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
         CREATE TRIGGER pass BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION pass();
@@ -218,6 +224,8 @@ def test_a_backup_lists_what_it_does_not_keep(caravan, db, other_db):
         "operator public.===",
         "trigger instead on view public.plain",
         "default privileges",
+        "large objects",
+        "the rows of public.settings",
     ):
         assert what in listed
     assert "grants" not in listed

@@ -310,6 +310,11 @@ std::string SurroundingsSql(const Dialect& dialect) {
     SELECT root, 'security labels', NULL, NULL
     FROM tree JOIN pg_seclabel ON objoid = member AND classoid = 'pg_class'::regclass
     UNION
+    SELECT attrelid, 'the large objects that it may refer to', NULL, NULL
+    FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+    WHERE attrelid = ANY($1::oid[]) AND attnum > 0 AND 'oid'::regtype IN (t.oid, typbasetype, typelem)
+      AND EXISTS (SELECT 1 FROM pg_largeobject_metadata)
+    UNION
     SELECT * FROM (
       SELECT c.oid, unnest(ARRAY[
         CASE WHEN relhasrules AND relkind IN ('r', 'p') THEN 'rules' END,

@@ -203,6 +203,11 @@ std::string LeftOutSql(const Dialect& dialect) {
     WHERE relnamespace = ANY($1::oid[]) AND (relkind = 'f' OR (relkind = 'r' AND NOT {}))
       AND NOT {} AND {}
     UNION ALL
+    SELECT relnamespace, format('the rows of %s, a table of the extension %I, unless --table names it',
+                                c.oid::regclass, extname)
+    FROM pg_extension JOIN pg_class c ON c.oid = ANY(extconfig)
+    WHERE relnamespace = ANY($1::oid[]) AND relkind IN ('r', 'p')
+    UNION ALL
     SELECT relnamespace, format('trigger %I on view %s', tgname, c.oid::regclass)
     FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid WHERE relnamespace = ANY($1::oid[]) AND relkind = 'v'
     UNION ALL
