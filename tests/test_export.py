@@ -1,6 +1,9 @@
 """Which rows are read from a database, and that each is read once."""
 
+import re
 import threading
+from contextlib import contextmanager
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -93,6 +96,60 @@ def test_a_reload_under_way_is_waited_for_and_never_read_as_empty(caravan, db, s
     assert export.communicate()[0] == "id\n2\n"
 
 
+@pytest.mark.parametrize("source", [("--table", "t"), ("--table", "v"), ("--query", "TABLE t")])
+def test_a_table_that_is_swapped_before_its_lock_is_read_by_its_name(caravan, db, source):
+    db.run("CREATE TABLE t AS SELECT 1 id; CREATE VIEW v AS TABLE t")
+    with db.connect(autocommit=False) as swap:
+        swap.execute("""ALTER TABLE t RENAME TO old; TRUNCATE old; CREATE TABLE t AS SELECT 2 id;
+            ALTER VIEW v RENAME TO old_v; CREATE VIEW v AS TABLE t""")
+        export = caravan.start("copy", db, "-", *source)
+        wait_until(lambda: caravan_sessions(db, "wait_event_type = 'Lock'"))
+    assert export.communicate()[0] == "id\n2\n"
+
+
+@pytest.mark.parametrize("reload", ["TRUNCATE ids", "DROP TABLE ids; CREATE TABLE ids (id int)"])
+def test_a_subquerys_table_is_never_read_as_empty(caravan, db, reload):
+    db.run("CREATE TABLE t AS SELECT generate_series(1, 3) id; CREATE TABLE ids AS SELECT 1 id")
+    with db.connect(autocommit=False) as job:
+        job.execute(f"{reload}; INSERT INTO ids VALUES (2)")
+        export = caravan.start("copy", db, "-", "--table", "t", "--where", "id IN (TABLE ids)")
+        wait_until(lambda: caravan_sessions(db, "wait_event_type = 'Lock'"))
+    assert export.communicate()[0] == "id\n2\n"
+
+
+@contextmanager
+def held_export(caravan, db, source, table, *arguments):
+    """An export into out/ that has its snapshot, and reads `table` only after the block."""
+    db.run("CREATE VIEW gate AS SELECT pg_advisory_xact_lock(1)::text v")
+    db.run("GRANT SELECT ON gate TO PUBLIC")
+    with db.connect() as keeper:
+        keeper.execute("SELECT pg_advisory_lock(1)")
+        tables = ["--table", "gate", "--table", table]
+        export = caravan.start("copy", source, "out", *tables, "--jobs", 1, *arguments)
+        wait_until(lambda: db.rows("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        yield export
+
+
+def test_schemas_that_trade_names_never_give_the_other_table(caravan, db, tmp_path):
+    db.run("CREATE SCHEMA live; CREATE TABLE live.t AS SELECT 1 id")
+    with held_export(caravan, db, db, "live.t") as export:
+        db.run("""ALTER SCHEMA live RENAME TO old;
+            CREATE SCHEMA live; CREATE TABLE live.t AS SELECT 2 id""")
+    assert "the schema of live.t was renamed" in export.communicate()[1]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_partition_that_is_attached_meanwhile_is_not_read(caravan, db, reader, tmp_path):
+    role, limited = reader
+    db.run(f"""CREATE TABLE t (id int) PARTITION BY LIST (id); GRANT SELECT ON t TO {role};
+        CREATE TABLE one PARTITION OF t FOR VALUES IN (1); INSERT INTO t VALUES (1);
+        CREATE TABLE two AS SELECT 2 id""")
+    with held_export(caravan, db, limited, "t") as export:
+        db.run("ALTER TABLE t ATTACH PARTITION two FOR VALUES IN (2)")
+    assert export.wait() == 0
+    assert pq.read_table(tmp_path / "out/public.t.parquet")["id"].to_pylist() == [1]
+
+
 def test_partitions_are_read_once_with_their_root(caravan, any_db, tmp_path):
     any_db.run(PARTITIONED)
     assert ids(caravan, any_db, "--table", "events") == list(range(20))
@@ -113,8 +170,9 @@ def test_a_grant_on_the_root_is_enough(caravan, db, reader):
 
 def test_a_grant_on_some_columns_is_enough(caravan, db, reader):
     role, limited = reader
-    db.run(f"CREATE TABLE t AS SELECT 1 id, 2 secret; GRANT SELECT (id) ON t TO {role}")
-    assert ids(caravan, limited, "--table", "t") == [1]
+    create_numbers(db, 100_000, "t")
+    db.run(f"GRANT SELECT (id) ON t TO {role}")
+    assert ids(caravan, limited, "--table", "t", "--jobs", 2) == list(range(1, 100_001))
     assert "permission denied" in caravan("copy", limited, "t.csv", "--table", "t", code=1).stderr
 
 
@@ -158,6 +216,15 @@ def test_an_inheritance_child_is_read_with_its_parent_unless_it_is_copied_itself
     assert [table["rows"] for table in caravan.json("copy", db, "all")["tables"]] == [1, 1]
 
 
+def test_a_foreign_partition_is_read_once_unless_it_is_excluded(caravan, db):
+    db.run("""CREATE EXTENSION file_fdw; CREATE SERVER files FOREIGN DATA WRAPPER file_fdw;
+        CREATE TABLE t (id int) PARTITION BY LIST (id); CREATE TABLE near PARTITION OF t DEFAULT;
+        CREATE FOREIGN TABLE far PARTITION OF t FOR VALUES IN (0) SERVER files OPTIONS (program 'echo 0');
+        INSERT INTO t SELECT generate_series(1, 250000)""")
+    assert ids(caravan, db, "--jobs", 2) == list(range(250_001))
+    assert ids(caravan, db, "--exclude", "far", "--where", "id < 2") == [1]
+
+
 def test_views_are_copied_when_named_and_listed_when_not(caravan, db):
     db.run("""CREATE TABLE t AS SELECT generate_series(1, 3) id;
         CREATE VIEW v AS SELECT id * 2 id FROM t; CREATE MATERIALIZED VIEW m AS TABLE v""")
@@ -177,6 +244,18 @@ def test_a_query_runs_once_keeps_its_order_and_cannot_write(caravan, db):
     assert db.value("SELECT count(*) FROM numbers") == 100_000
     error = caravan("copy", db, "x.csv", "--query", "SELECT 1 a, 2 a", code=1).stderr
     assert 'two columns called "a"' in error
+
+
+def test_wide_rows_wait_for_a_slow_reader_in_bounded_memory(caravan, db):
+    query = "SELECT i, repeat(md5(i::text), 3000) v FROM generate_series(1, 2000) i"
+    copy = caravan.start("copy", db, "-", "--query", query, "--memory", "64MiB", text=False)
+    wait_until(lambda: caravan_sessions(db, "wait_event = 'ClientWrite'"))
+    assert len(copy.stdout.read(10 << 20)) == 10 << 20
+    with pytest.raises(TimeoutError):
+        wait_until(lambda: not caravan_sessions(db, "state = 'active'"), timeout=1)
+    process = Path(f"/proc/{copy.pid}")
+    resident = re.search(r"RssAnon:\s*(\d+) kB", (process / "status").read_text())
+    assert int(resident[1]) < 64 << 10 or "san.so" in (process / "maps").read_text()
 
 
 def test_patterns_schemas_and_awkward_names(caravan, db, other_db):

@@ -164,3 +164,18 @@ def test_many_tables_come_from_one_moment(caravan, large, other_db):
     large.run("DELETE FROM second")
     assert copy.wait() == 0
     assert other_db.value("SELECT count(*) FROM second") == ROWS
+
+
+@PARALLEL
+def test_schemas_that_trade_names_never_give_the_other_table(caravan, gp_db, tmp_path, route):
+    gp_db.run("CREATE SCHEMA live; CREATE TABLE live.t AS SELECT 1 id")
+    create_numbers(gp_db, 20_000)
+    tables = ["--table", "numbers", "--table", "live.t"]
+    copy = caravan.start(
+        "copy", gp_db, "out", *tables, "--route", route, "--jobs", 1, "--max-rate", "1MiB"
+    )
+    wait_until(lambda: caravan_sessions(gp_db, "query ~ '^(INSERT|COPY).*numbers|^DROP EXTERNAL'"))
+    gp_db.run("""ALTER SCHEMA live RENAME TO old;
+        CREATE SCHEMA live; CREATE TABLE live.t AS SELECT 2 id""")
+    assert "the schema of live.t was renamed" in copy.communicate()[1]
+    assert list(tmp_path.iterdir()) == []

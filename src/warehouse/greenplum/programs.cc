@@ -30,7 +30,9 @@ class ProgramSource final : public postgres::ScanSource {
                     OnSegmentSql(fmt::format("{} <SEGID> {}", command, segments_)));
     pg::Pool::Lease reader = Reader(scan(), scan().parts.front());
     try {
-      return reader->Query(sql).affected();
+      const int64_t rows = reader->Query(sql).affected();
+      RequireUnswapped(scan(), scan().parts.front(), reader);
+      return rows;
     } catch (const pg::ServerError& error) {
       scan().snapshot->Mend(reader, error);
       ThrowUnreadable(error);

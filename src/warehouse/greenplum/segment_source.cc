@@ -35,20 +35,20 @@ class SegmentSource final : public postgres::ScanSource {
     } catch (const pg::ServerError& error) {
       Fail(error);
     }
-    to_mend_.reset();
     statement_.reset();
     drain_.reset();
+    RequireUnswapped(scan(), scan().parts.front(), reader_);
+    reader_.reset();
     RequireAllArrived(sent, received_.exchange(0));
     return 0;
   }
 
  private:
   void Start() {
-    pg::Pool::Lease session = Reader(scan(), scan().parts.front());
-    if (scan().snapshot->allows_failures()) to_mend_ = session;
+    reader_ = Reader(scan(), scan().parts.front());
     drain_ = std::make_unique<Drain>(endpoint_, job().stop_token());
     statement_ = std::make_unique<Statement>(
-        std::move(session), route().name == kGpfdist ? InsertSql() : CopySql(), *drain_);
+        reader_, route().name == kGpfdist ? InsertSql() : CopySql(), *drain_);
     uncounted_ = weight();
   }
 
@@ -82,7 +82,7 @@ class SegmentSource final : public postgres::ScanSource {
   /// Each thread that is reading comes here once the statement has failed.
   [[noreturn]] void Fail(const pg::ServerError& error) {
     const std::scoped_lock lock(mending_);
-    scan().snapshot->Mend(to_mend_, error);
+    scan().snapshot->Mend(reader_, error);
     ThrowUnreadable(error);
   }
 
@@ -98,7 +98,7 @@ class SegmentSource final : public postgres::ScanSource {
 
   Endpoint& endpoint_;
   std::mutex mending_;
-  pg::Pool::Lease to_mend_;
+  pg::Pool::Lease reader_;
   std::unique_ptr<Drain> drain_;
   std::unique_ptr<Statement> statement_;
   int64_t uncounted_ = 0;

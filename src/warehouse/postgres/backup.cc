@@ -7,6 +7,7 @@
 
 #include "core/pump.h"
 #include "warehouse/postgres/backup_choice.h"
+#include "warehouse/postgres/interference.h"
 #include "warehouse/postgres/postgres.h"
 
 namespace caravan::postgres {
@@ -16,7 +17,7 @@ using Member = Definition::Member;
 
 /// By name, the OIDs of those that are tables or partitions.
 std::map<TableName, uint32_t> LookUp(pg::Connection& session, const Dialect& dialect,
-                                     const std::vector<TableName>& names, bool views_too) {
+                                     const std::vector<TableName>& names) {
   std::vector<std::string> schemas;
   std::vector<std::string> tables;
   for (const TableName& name : names) {
@@ -27,8 +28,9 @@ std::map<TableName, uint32_t> LookUp(pg::Connection& session, const Dialect& dia
   const std::string sql = fmt::format(
       R"(SELECT nspname, relname, c.oid
          FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-         WHERE nspname = ANY($1::name[]) AND relname = ANY($2::name[]) AND {})",
-      views_too ? "true" : "relkind IN ('r', 'p') AND " + dialect.is_stored);
+         WHERE nspname = ANY($1::name[]) AND relname = ANY($2::name[])
+           AND relkind IN ('r', 'p') AND {})",
+      dialect.is_stored);
   std::ranges::sort(schemas);
   schemas.erase(std::ranges::unique(schemas).begin(), schemas.end());
   for (const auto row : session.Query(sql, {pg::ArrayLiteral(schemas), pg::ArrayLiteral(tables)})) {
@@ -42,20 +44,15 @@ class TableReader final : public warehouse::Backup {
   explicit TableReader(Postgres& database) : database_(database) {}
 
   Survey Begin(const warehouse::TableChoice& choice, const std::string& diff_table) override {
-    constexpr int kMostTries = 20;
     Survey survey;
     std::vector<Relation> relations;
-    for (int tries = 0; !snapshot_; ++tries) {
-      if (tries == kMostTries) {
-        throw Error("tables were dropped or renamed each time that they were about to be locked",
-                    "leave out those that come and go with --exclude");
-      }
+    RetryUntilUndisturbed([&] {
       survey = {};
       pg::Connection leader = database_.Connect();
       relations = ChooseForBackup(leader, dialect(), choice, survey);
       if (!diff_table.empty()) AddDiffTable(leader, diff_table, relations);
-      TryToLock(std::move(leader), relations, !diff_table.empty());
-    }
+      return TryToLock(std::move(leader), relations, !diff_table.empty());
+    });
     ReadCatalog(relations);
     std::optional<Draft> diff;
     if (!diff_table.empty()) {
@@ -81,7 +78,7 @@ class TableReader final : public warehouse::Backup {
 
   std::set<TableName> FindGone(const std::vector<TableName>& names) override {
     if (names.empty()) return {};
-    const auto found = LookUp(snapshot_->leader(), dialect(), names, /*views_too=*/false);
+    const auto found = LookUp(snapshot_->leader(), dialect(), names);
     std::set<TableName> gone;
     for (const TableName& name : names) {
       if (!found.contains(name)) gone.insert(name);
@@ -160,8 +157,8 @@ class TableReader final : public warehouse::Backup {
     relations.push_back(*relation);
   }
 
-  /// Leaves no snapshot if a table was dropped or swapped for another since it was listed.
-  void TryToLock(pg::Connection leader, const std::vector<Relation>& relations, bool has_diff) {
+  /// Leaves no snapshot if a table was dropped, swapped or emptied before its lock.
+  bool TryToLock(pg::Connection leader, const std::vector<Relation>& relations, bool has_diff) {
     // A regclass value is then qualified. A view's functions may need the path.
     const bool may_read_view = has_diff && !relations.back().lockable;
     try {
@@ -175,14 +172,13 @@ class TableReader final : public warehouse::Backup {
       }
       // No such table, no such schema, a deadlock.
       if (error.state() != "42P01" && error.state() != "3F000" && error.state() != "40P01") throw;
-      return;
+      return false;
     }
-    std::vector<TableName> names;
-    names.reserve(relations.size());
-    for (const Relation& relation : relations) names.push_back(relation.name);
-    auto oids = LookUp(snapshot_->leader(), dialect(), names, /*views_too=*/true);
-    const auto is_same = [&](const Relation& each) { return oids[each.name] == each.oid; };
-    if (!std::ranges::all_of(relations, is_same)) snapshot_.reset();
+    pg::Connection& session = snapshot_->leader();
+    const bool locks_late = !std::ranges::all_of(relations, &Relation::lockable);
+    if (!AreAsListed(session, relations) || (locks_late && HasLockedTooLate(session)))
+      snapshot_.reset();
+    return snapshot_ != nullptr;
   }
 
   void ReadCatalog(const std::vector<Relation>& relations) {

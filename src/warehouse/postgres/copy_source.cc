@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/pump.h"
+#include "warehouse/postgres/interference.h"
 
 namespace caravan::postgres {
 namespace {
@@ -20,9 +21,10 @@ std::string ScanSource::label() const {
 
 std::vector<std::vector<std::optional<std::string>>> ScanSource::Ask(const std::string& before,
                                                                      const std::string& after) {
+  pg::Pool::Lease reader = scan_.snapshot->Reader(scan_.table.name.sql());
   const pg::Result result =
-      scan_.snapshot->Reader(scan_.table.name.sql())
-          ->Query(fmt::format("{} ({}) t {}", before, scan_.SelectSql(), after));
+      reader->Query(fmt::format("{} ({}) t {}", before, scan_.SelectSql(), after));
+  for (const Scan::Part& part : scan_.parts) RequireUnswapped(scan_, part, reader);
   scan_.snapshot->Confirm(scan_.table);
   return ToCells(result);
 }
@@ -45,6 +47,20 @@ pg::Pool::Lease ScanSource::Reader(const Scan& piece, const Scan::Part& part) co
   } catch (const pg::ServerError& error) {
     ThrowUnreadable(error);
   }
+}
+
+void ScanSource::RequireUnswapped(const Scan& piece, const Scan::Part& part,
+                                  pg::Pool::Lease& reader) const {
+  try {
+    if (part.name.name.empty() || !IsSwapped(*reader, part.name)) return;
+  } catch (const pg::ServerError& error) {
+    piece.snapshot->Mend(reader, error);
+    ThrowUnreadable(error);
+  }
+  reader.reset();
+  throw Unreadable(
+      fmt::format("the schema of {} was renamed while it was being read", part.name.label()),
+      "run the command again");
 }
 
 void ScanSource::ThrowUnreadable(const pg::ServerError& error) const {
@@ -93,6 +109,7 @@ std::optional<Slice> CopySource::NextSlice() {
                    piece.snapshot->Mend(reader, error);
                    ThrowUnreadable(error);
                  }
+                 RequireUnswapped(piece, part, reader);
                }};
 }
 

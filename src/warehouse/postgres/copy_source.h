@@ -40,6 +40,8 @@ class ScanSource : public warehouse::TableSource {
   void RequireAllArrived(int64_t sent, int64_t received) const;
   /// A session in which to read `part` of `piece`.
   [[nodiscard]] pg::Pool::Lease Reader(const Scan& piece, const Scan::Part& part) const;
+  /// Call it once `reader` has read `part`. Gives `reader` back if it throws.
+  void RequireUnswapped(const Scan& piece, const Scan::Part& part, pg::Pool::Lease& reader) const;
   /// Call Snapshot::Mend() first.
   [[noreturn]] void ThrowUnreadable(const pg::ServerError& error) const;
 

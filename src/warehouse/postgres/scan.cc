@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "warehouse/postgres/sharing.h"
 
@@ -42,6 +43,17 @@ void CheckCondition(Scan scan, const std::string& where) {
 bool MayHaveSubquery(const std::string& where) {
   const std::string lower = ToLower(where);
   return lower.find("select") != std::string::npos || lower.find("(table") != std::string::npos;
+}
+
+/// The root would also show a table that is attached meanwhile, which its lock does not prevent.
+void ReadByRoot(Scan& scan, const Definition& definition) {
+  const bool has_one_server = definition.distribution.kind == Definition::Distribution::Kind::kNone;
+  if (has_one_server && definition.is_table() && definition.root().readable) {
+    auto read = definition.members | std::views::filter(&Member::is_read) |
+                std::views::transform(&Member::oid);
+    scan.whole_condition = fmt::format("tableoid = ANY('{{{}}}')", fmt::join(read, ","));
+  }
+  scan.Join();
 }
 
 }  // namespace
@@ -113,31 +125,34 @@ Scan ScanTable(const Draft& draft, const Selection& selection, const std::set<Ta
     }
     separately = separately && (is_root || member.readable);
     if (member.kind == 'p') continue;
-    scan.parts.push_back({.from = "ONLY " + member.name.sql(),
-                          .pages = has_ranges && member.is_heap ? member.pages : 0,
-                          .bytes = member.bytes,
-                          .copyable = member.kind == 'r',
-                          .name = member.name,
-                          .lockable = member.kind == 'r' && member.readable});
+    scan.parts.push_back(
+        {.from = "ONLY " + member.name.sql(),
+         .pages = has_ranges && member.is_heap && member.readable ? member.pages : 0,
+         .bytes = member.bytes,
+         .copyable = member.kind == 'r',
+         .name = member.name,
+         .lockable = member.kind == 'r' && member.readable});
     all_heap = all_heap && member.is_heap;
     whole.pages = std::max(whole.pages, member.pages);
     whole.bytes += member.bytes;
   }
 
-  if (!all_heap) whole.pages = 0;
+  // A grant on columns does not cover ctid.
+  if (!all_heap || !definition.root().readable) whole.pages = 0;
   if (!unwanted.empty()) {
     scan.whole_condition = fmt::format("tableoid NOT IN ({})", fmt::join(unwanted, ", "));
   }
   // Grants and policies are often on the root alone. A range of ctids then cuts every member.
   if (scan.parts.empty() || (!separately && definition.members.size() > 1)) {
     scan.parts.clear();
-    scan.Join();
+    ReadByRoot(scan, definition);
   }
   CheckCondition(scan, selection.where);
   if (MayHaveSubquery(selection.where)) {
-    scan.Join();
+    ReadByRoot(scan, definition);
     scan.parts.front().pages = 0;
     scan.indivisible = true;
+    scan.snapshot->leader().Query("EXPLAIN " + scan.SelectSql());  // Locks the subquery's tables.
   }
   if (definition.root().kind == 'v') Explain(scan);
   return scan;

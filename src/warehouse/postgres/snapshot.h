@@ -33,7 +33,6 @@ class Snapshot {
 
   /// From now on a statement that fails need not end the snapshot. For when no thread is reading.
   virtual void AllowFailures();
-  [[nodiscard]] bool allows_failures() const { return allows_failures_; }
   /// After a statement has failed in `reader`: if failures are allowed, makes it fit for the next
   /// and gives it back. Throws if the session is lost.
   void Mend(pg::Pool::Lease& reader, const pg::ServerError& error) const;

@@ -1,0 +1,52 @@
+#include "warehouse/postgres/interference.h"
+
+#include <ranges>
+
+namespace caravan::postgres {
+
+bool AreAsListed(pg::Connection& leader, std::span<const Relation> relations) {
+  std::vector<std::string> names;
+  for (const Relation& relation : relations) names.push_back(relation.name.sql());
+  bool are_same = false;
+  leader.Attempt([&] {  // It fails if a name has gone.
+    are_same = leader
+                   .Query("SELECT $1::regclass[]::oid[] = $2::oid[]",
+                          {pg::ArrayLiteral(names),
+                           NumberArray(std::views::transform(relations, &Relation::oid))})[0]
+                   .Bool(0);
+  });
+  return are_same;
+}
+
+bool HasLockedTooLate(pg::Connection& leader) {
+  // The catalog's rows are as of the snapshot, and its functions see the present. Citus hides its
+  // shards in pg_class, and Greenplum lists the segments' locks too.
+  return !leader
+              .Query(R"(
+      SELECT 1 FROM pg_catalog.pg_locks l LEFT JOIN pg_catalog.pg_class c ON c.oid = relation
+      WHERE pid = (SELECT pg_backend_pid()) AND relation >= 16384
+        AND coalesce(row_to_json(l) ->> 'gp_segment_id', '-1') = '-1'
+        AND (relfilenode <> pg_relation_filenode(relation)
+             OR NOT EXISTS (SELECT 1 FROM pg_catalog.pg_attribute WHERE attrelid = relation)))")
+              .empty();
+}
+
+bool IsSwapped(pg::Connection& session, const TableName& name) {
+  return !session
+              .Query(R"(
+      SELECT 1 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+      WHERE nspname = $1 AND relname = $2 AND c.oid <> $3::regclass)",
+                     {name.schema, name.name, name.sql()})
+              .empty();
+}
+
+void RetryUntilUndisturbed(const std::function<bool()>& attempt) {
+  constexpr int kMostTries = 20;
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    if (attempt()) return;
+  }
+  throw Error("tables were dropped, renamed or emptied each time that they were about to be locked",
+              "leave out those that come and go with --exclude");
+}
+
+}  // namespace caravan::postgres
