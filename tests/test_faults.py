@@ -73,6 +73,14 @@ def test_an_error_late_in_a_query_publishes_nothing(caravan, source, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_stream_that_a_timeout_cuts_is_not_taken_for_its_end(caravan, source, tmp_path):
+    copy = caravan.start("copy", source, "t.csv", "--table", "numbers", "--max-rate", "4MiB")
+    sessions = wait_until(lambda: caravan_sessions(source, "wait_event = 'ClientWrite'"))
+    source.run("SELECT pg_cancel_backend(unnest(%s::int[]))", [sessions])
+    assert "canceling statement" in copy.communicate()[1]
+    assert list(tmp_path.iterdir()) == []
+
+
 def relay(listener, port, deliver_commit):
     """Passes sessions on, and cuts one at its commit, before or after the server has that."""
 

@@ -8,7 +8,7 @@ import psycopg
 import pytest
 from spark_fixtures import Reading
 
-from harness.postgres import wait_until
+from harness.postgres import environment_bin, postgres_server, wait_until
 
 
 # Each makes a value of the numbers i and r, which lies in [0, 1).
@@ -146,6 +146,19 @@ def test_partitions_with_other_column_orders_are_backed_up(source, other_db, car
     assert caravan.json("backup", source, "store", "--route", "pages")["route"] == "pages"
     caravan("restore", "store", other_db)
     assert text_rows(other_db) == text_rows(source)
+
+
+def test_a_standby_leaves_it_to_copy_and_says_so(other_db, caravan):
+    with postgres_server(environment_bin()) as server:
+        source = server.database()
+        source.run("""CREATE EXTENSION pageinspect;
+            CREATE TABLE t AS SELECT i, md5(i::text) FROM generate_series(1, 5000) i""")
+        source.run("VACUUM t")
+        server.stop()
+        (server.data / "standby.signal").touch()
+        server.start()
+        assert "is a standby" in copy_by_pages(caravan, source, other_db)["notes"][0]
+        assert text_rows(other_db) == text_rows(source)
 
 
 def test_needs_the_extension_and_a_superuser(db, caravan):

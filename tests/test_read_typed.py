@@ -126,6 +126,17 @@ def test_parquet_intervals_are_not_taken_for_bytes(caravan, db, tmp_path):
     assert db.rows("select v::text from t") == [("1 year 2 mons 3 days 00:00:01.5",), (None,)]
 
 
+def test_parquet_enums_are_text(caravan, db, tmp_path):
+    file = tmp_path / "in.parquet"
+    pq.write_table(pa.table({"v": ["é", None]}), file, store_schema=False)
+    # No writer here marks a column so. After its name come its converted and its logical type.
+    string, enum = b"\x01v\x25\x00\x4c\x1c", b"\x01v\x25\x08\x4c\x4c"
+    file.write_bytes(file.read_bytes().replace(string, enum))
+    assert pq.ParquetFile(file).schema.column(0).logical_type.type == "ENUM"
+    caravan("copy", file, db, "--into", "t")
+    assert db.rows("select pg_typeof(v)::text, v from t") == [("text", "é"), ("text", None)]
+
+
 def test_one_large_row_group_is_shared_out_in_order(caravan, tmp_path):
     table = pa.table({"n": range(1_000_000)})
     pq.write_table(table, tmp_path / "in.parquet", row_group_size=table.num_rows)

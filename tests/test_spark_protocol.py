@@ -45,6 +45,23 @@ def test_each_row_is_read_once_as_of_one_moment(warehouse, caravan, cut):
     reading.holder.end()
 
 
+@pytest.mark.parametrize(
+    "cut",
+    [
+        {"partitionColumn": "n"},
+        {"partitionColumn": "n", "lowerBound": str(-(2**63)), "upperBound": str(2**63 - 1)},
+        {"partitionColumn": "label"},
+        {"partitionHash": "n"},
+    ],
+)
+def test_extreme_keys_are_read_once(warehouse, caravan, cut):
+    rows = f"VALUES (1, {-(2**63)}, ''), (2, {2**63 - 1}, 'É'), (3, NULL, NULL), (4, 0, 'a''\\')"
+    warehouse.create("id int, n bigint, label text", rows)
+    reading = Reading(caravan, warehouse, numPartitions="3", **cut)
+    assert flat(reading.ids()) == [1, 2, 3, 4]
+    reading.holder.end()
+
+
 def test_ddl_that_queues_behind_a_read_waits_for_all_of_it(warehouse, caravan):
     warehouse.create_numbers(1000)
     reading = Reading(caravan, warehouse, numPartitions="2")
