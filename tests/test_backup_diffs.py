@@ -193,7 +193,8 @@ def test_a_key_that_only_a_server_can_match_leads_to_a_snapshot(db, caravan):
 
 def test_a_key_that_is_blind_to_case_leads_to_a_snapshot(db, caravan):
     etl = Etl(db, caravan)
-    db.run("""CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    db.run("""CREATE COLLATION blind
+        (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
         ALTER TABLE main ALTER note TYPE text COLLATE blind""")
     etl.send(1)
     db.run("""INSERT INTO diffs VALUES (0, 0, 'ROW 0', 2);

@@ -219,7 +219,8 @@ def test_an_inheritance_child_is_read_with_its_parent_unless_it_is_copied_itself
 def test_a_foreign_partition_is_read_once_unless_it_is_excluded(caravan, db):
     db.run("""CREATE EXTENSION file_fdw; CREATE SERVER files FOREIGN DATA WRAPPER file_fdw;
         CREATE TABLE t (id int) PARTITION BY LIST (id); CREATE TABLE near PARTITION OF t DEFAULT;
-        CREATE FOREIGN TABLE far PARTITION OF t FOR VALUES IN (0) SERVER files OPTIONS (program 'echo 0');
+        CREATE FOREIGN TABLE far PARTITION OF t FOR VALUES IN (0)
+            SERVER files OPTIONS (program 'echo 0');
         INSERT INTO t SELECT generate_series(1, 250000)""")
     assert ids(caravan, db, "--jobs", 2) == list(range(250_001))
     assert ids(caravan, db, "--exclude", "far", "--where", "id < 2") == [1]

@@ -323,7 +323,7 @@ def test_many_tables_fit_a_small_lock_table(caravan):
         assert len(both.sync()) == 300
         before = oid(target, "t0")
         result = caravan("copy", source, target, "--mode", "recreate", code=1)
-        # Eight for each old table, with its types, key, TOAST and trigger, and two for each new one.
+        # An old table with its types, key, TOAST and trigger takes eight, and a new one two.
         assert "takes about 3000 locks" in result.stderr
         assert "raise max_locks_per_transaction to" in result.stderr
         assert oid(target, "t0") == before
