@@ -10,12 +10,23 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 option(CARAVAN_TESTS "Build the C++ tests" ON)
 option(CARAVAN_WERROR "Treat warnings as errors" OFF)
+option(CARAVAN_FUZZ "Build only the program for libFuzzer, on top of the release build" OFF)
 
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-# A folder uses only those listed before it.
-foreach(folder core http storage pg changes files delta store warehouse kafka archive copy follow backup
-               replicate spark health rebalance service cli)
-  add_subdirectory(src/${folder})
-endforeach()
+if(CARAVAN_FUZZ)
+  include(build/release/libraries.cmake)
+else()
+  # A folder uses only those listed before it.
+  foreach(folder core http storage pg changes files delta store warehouse kafka archive copy follow
+                 backup replicate spark health rebalance service cli)
+    add_subdirectory(src/${folder})
+  endforeach()
+  get_property(libraries GLOBAL PROPERTY CARAVAN_LIBRARIES)
+  export(TARGETS ${libraries} FILE libraries.cmake)
+endif()
+
+if(CARAVAN_TESTS)
+  add_subdirectory(src/fuzz)
+endif()

@@ -15,6 +15,7 @@ find_package(prometheus-cpp REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(tomlplusplus REQUIRED)
+find_package(zstd REQUIRED)
 
 # MIT Kerberos comes with no CMake package.
 find_library(GSSAPI_LIBRARY gssapi_krb5 REQUIRED)

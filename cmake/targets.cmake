@@ -15,6 +15,7 @@ function(caravan_library name)
   target_include_directories(caravan_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(caravan_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
   caravan_warnings(caravan_${name})
+  set_property(GLOBAL APPEND PROPERTY CARAVAN_LIBRARIES caravan_${name})
 
   if(CARAVAN_TESTS AND tests)
     add_executable(${name}_test ${tests})

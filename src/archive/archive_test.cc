@@ -14,6 +14,7 @@
 #include "archive/data_file.h"
 #include "archive/expiry.h"
 #include "archive/layout.h"
+#include "archive/ledger.h"
 #include "archive/sealer.h"
 #include "archive/sweep.h"
 #include "delta/log.h"
@@ -296,6 +297,13 @@ TEST_F(ArchiveTest, SortsMoreThanFitsInMemory) {
   });
   EXPECT_THAT(keys, SizeIs(kRows));
   EXPECT_TRUE(std::ranges::is_sorted(keys));
+}
+
+TEST(ReadPositions, RefusesAnEndPastTheLastOffset) {
+  delta::State state;
+  state.Apply(
+      {.txns = {{"caravan.partition.0.next", INT64_MAX}, {"caravan.partition.0.behind", 1}}});
+  EXPECT_THROW(ReadPositions(state), delta::Damage);
 }
 
 }  // namespace

@@ -36,10 +36,12 @@ Positions ReadPositions(const delta::State& state) {
     Position& position = positions[static_cast<int>(TakeNumber(what))];
     if (what == "first") position.first = txn.version;
     if (what == "epoch") position.epoch = static_cast<int>(txn.version);
-    if (what == "behind") position.end += txn.version;
+    if ((what == "behind" || what == "next") &&
+        __builtin_add_overflow(position.end, txn.version, &position.end)) {
+      throw delta::Damage(fmt::format("the log's {} is out of range", Excerpt(app)));
+    }
     if (what == "next") {
       position.next = txn.version;
-      position.end += txn.version;
       position.as_of = delta::FromMillis(txn.updated);
     }
     if (what.starts_with("gap.")) {

@@ -19,6 +19,7 @@ constexpr const char* kSettingsProperty = "caravan.settings";
 Settings ReadSettings(const delta::Strings& properties) {
   try {
     const json it = json::parse(properties.at(kSettingsProperty));
+    if (!it.at("min_keep_us").is_number_integer()) throw Error("min_keep_us is not an integer");
     return {it.at("cluster_id"),
             it.at("topic"),
             it.at("topic_id"),

@@ -12,11 +12,18 @@ namespace {
 
 using nlohmann::json;
 
+template <typename T>
+T As(const json& value) {
+  // The library would cut it to an integer.
+  if (value.is_number_float()) throw Damage(value.dump() + " is not an integer");
+  return value.get<T>();
+}
+
 /// Other writers give null for what they leave out.
 template <typename T>
 T Optional(const json& object, const char* key) {
   const auto found = object.find(key);
-  return found == object.end() || found->is_null() ? T() : found->get<T>();
+  return found == object.end() || found->is_null() ? T() : As<T>(*found);
 }
 
 Strings StringsOf(const json& object, const char* key) {
@@ -77,8 +84,8 @@ void AddAction(const json& action, Commit& commit) {
   for (const auto& [kind, it] : action.get_ref<const json::object_t&>()) {
     if (it.is_null()) continue;
     if (kind == "add") {
-      commit.adds.push_back({it.at("path"), StringsOf(it, "partitionValues"), it.at("size"),
-                             Optional<int64_t>(it, "modificationTime"),
+      commit.adds.push_back({it.at("path"), StringsOf(it, "partitionValues"),
+                             As<int64_t>(it.at("size")), Optional<int64_t>(it, "modificationTime"),
                              Optional<bool>(it, "dataChange"), Optional<std::string>(it, "stats"),
                              StringsOf(it, "tags")});
     } else if (kind == "remove") {
@@ -87,9 +94,10 @@ void AddAction(const json& action, Commit& commit) {
            Optional<int64_t>(it, "deletionTimestamp"), Optional<bool>(it, "dataChange")});
     } else if (kind == "txn") {
       commit.txns.push_back(
-          {it.at("appId"), it.at("version"), Optional<int64_t>(it, "lastUpdated")});
+          {it.at("appId"), As<int64_t>(it.at("version")), Optional<int64_t>(it, "lastUpdated")});
     } else if (kind == "protocol") {
-      commit.protocol = Protocol{it.at("minReaderVersion"), it.at("minWriterVersion")};
+      commit.protocol =
+          Protocol{As<int>(it.at("minReaderVersion")), As<int>(it.at("minWriterVersion"))};
     } else if (kind == "metaData") {
       commit.metadata = Metadata{it.at("id"),
                                  it.at("schemaString"),
@@ -136,7 +144,7 @@ Commit DecodeCommit(std::string_view bytes, const std::string& place) {
       bytes.remove_prefix(std::min(line.size() + 1, bytes.size()));
       if (!Trim(line).empty()) AddAction(json::parse(line), commit);
     }
-  } catch (const json::exception& error) {
+  } catch (const std::exception& error) {
     throw Damage(fmt::format("{} is damaged: {}", place, error.what()));
   }
   return commit;

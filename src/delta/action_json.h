@@ -17,7 +17,7 @@ nlohmann::json ToJson(const Txn& txn);
 nlohmann::json ToJson(const Remove& remove);
 nlohmann::json ToJson(const Add& add);
 
-/// Passes over kinds and members that it does not know. Throws the JSON library's exceptions.
+/// Passes over kinds and members that it does not know. Throws if one has the wrong type.
 void AddAction(const nlohmann::json& action, Commit& commit);
 
 std::string EncodeCommit(const Commit& commit);

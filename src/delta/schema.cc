@@ -46,7 +46,10 @@ std::shared_ptr<arrow::DataType> TypeOf(const json& field) {
   if (const auto plain = PlainTypes().find(name); plain != PlainTypes().end()) return plain->second;
   if (name.starts_with("decimal(")) {
     const json digits = json::parse("[" + name.substr(8, name.size() - 9) + "]");
-    return Unwrap(arrow::Decimal128Type::Make(digits.at(0), digits.at(1)));
+    const auto is_count = [](const json& it) { return it.is_number_unsigned() && it <= 38U; };
+    if (is_count(digits.at(0)) && is_count(digits.at(1))) {
+      return Unwrap(arrow::Decimal128Type::Make(digits[0], digits[1]));
+    }
   }
   throw Error(fmt::format("column {} has the Delta type {}, which Caravan does not read",
                           Excerpt(field.at("name").get<std::string>()), Excerpt(name)));

@@ -37,6 +37,11 @@ seconds ParseInterval(const std::string& text, seconds if_unset) {
 
 }  // namespace
 
+Time FromMillis(int64_t millis) {
+  return Time(
+      std::chrono::milliseconds(std::clamp(millis, -62'167'219'200'000, 253'402'300'799'999)));
+}
+
 void State::Apply(Commit commit) {
   if (commit.protocol) protocol = *commit.protocol;
   if (commit.metadata) metadata = std::move(*commit.metadata);

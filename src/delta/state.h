@@ -19,7 +19,8 @@ class Damage : public Error {
 inline int64_t ToMillis(Time time) {
   return std::chrono::floor<std::chrono::milliseconds>(time).time_since_epoch().count();
 }
-inline Time FromMillis(int64_t millis) { return Time(std::chrono::milliseconds(millis)); }
+/// Within the years 0 to 9999, whatever a log says.
+Time FromMillis(int64_t millis);
 
 // Table properties, in Metadata::configuration.
 inline constexpr const char* kCheckpointInterval = "delta.checkpointInterval";

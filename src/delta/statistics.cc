@@ -81,7 +81,9 @@ std::map<std::string, Bounds> DecodeBounds(const std::string& stats) {
   if (!parsed.contains("minValues") || !parsed.contains("maxValues")) return bounds;
   const json& maxima = parsed["maxValues"];
   for (const auto& [column, min] : parsed["minValues"].items()) {
-    if (maxima.contains(column)) bounds[column] = {AsText(min), AsText(maxima[column])};
+    // A struct has bounds for its fields, to any depth.
+    if (!maxima.contains(column) || min.is_structured() || maxima[column].is_structured()) continue;
+    bounds[column] = {AsText(min), AsText(maxima[column])};
   }
   return bounds;
 }

@@ -33,7 +33,13 @@ std::vector<Dimension> TakeDimensions(Cell& binary) {
   TakeInt(binary);
   TakeInt(binary);
   std::vector<Dimension> dimensions(count);
-  for (Dimension& dimension : dimensions) dimension = {TakeInt(binary), TakeInt(binary)};
+  for (auto& [length, lower] : dimensions) {
+    length = TakeInt(binary);
+    lower = TakeInt(binary);
+    if (length < 0 || lower > INT32_MAX - (length - int64_t{1})) ThrowGarbled();
+  }
+  // An empty array may keep its bounds, as one that was an int2vector does. Its text never has any.
+  if (std::ranges::count(dimensions, 0, &Dimension::length) > 0) dimensions.clear();
   return dimensions;
 }
 

@@ -16,6 +16,12 @@ namespace {
 struct BoolRules : FixedRules<bool> {
   static auto arrow_type() { return arrow::boolean(); }
 
+  static bool Decode(Cell binary, bool& value) {
+    if (binary.size() != 1) ThrowGarbled();
+    value = binary.front() != 0;
+    return true;
+  }
+
   static Verdict Parse(std::string_view text, bool& value) {
     const std::string word = ToLower(text.substr(0, 6));
     value = word == "t" || word == "true" || word == "1" || word == "y" || word == "yes" ||

@@ -69,7 +69,7 @@ struct DateRules : FixedRules<int32_t> {
   static bool Decode(Cell binary, int32_t& days) {
     FixedRules::Decode(binary, days);
     if (IsInfinite(days)) return false;
-    days += kDaysTo2000;
+    if (__builtin_add_overflow(days, kDaysTo2000, &days)) ThrowGarbled();
     return true;
   }
   static char* Encode(int32_t days, char* out) { return Store(days - kDaysTo2000, out); }
@@ -96,7 +96,9 @@ struct TimeRules : FixedRules<int64_t> {
   }
 
   static bool Decode(Cell binary, int64_t& micros) {
-    return FixedRules::Decode(binary, micros) && micros < kMicrosPerDay;
+    FixedRules::Decode(binary, micros);
+    if (micros < 0 || micros > kMicrosPerDay) ThrowGarbled();
+    return micros < kMicrosPerDay;
   }
   static std::string MisfitToText(Cell /*binary*/) { return "24:00:00"; }
 };

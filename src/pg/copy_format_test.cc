@@ -193,6 +193,11 @@ TEST_F(CopyCodecs, KeepTextAndBytes) {
   Check("jsonb", [&] { return fmt::format("to_jsonb({}::text)", QuoteLiteral(Text())); });
 }
 
+TEST_F(CopyCodecs, KeepAnEmptyArrayThatHasBounds) {
+  Check("smallint[]",
+        [&] { return OneOf({"''::int2vector::int2[]", "'1 2'::int2vector::int2[]"}); });
+}
+
 TEST_F(CopyCodecs, KeepArraysOfAnyShape) {
   const auto arrays_of = [&](const std::function<std::string()>& element) {
     return [&, element] {

@@ -63,7 +63,8 @@ std::optional<int> ParseInt(std::string_view text) {
   int number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   constexpr int kLargest = 10485760;  // Of varchar, which has the largest.
-  const bool valid = error == std::errc() && end == text.end() && std::abs(number) <= kLargest;
+  const bool valid =
+      error == std::errc() && end == text.end() && number >= -kLargest && number <= kLargest;
   return valid ? std::optional(number) : std::nullopt;
 }
 

@@ -4,6 +4,8 @@
 #include <arrow/type.h>
 #include <gtest/gtest.h>
 
+#include "core/error.h"
+#include "pg/big_endian.h"
 #include "pg/render.h"
 #include "pg/url.h"
 
@@ -27,6 +29,7 @@ TEST(Type, TakesAliasesAndSpellsThemAsTheServerDoes) {
       {"uuid[]", "uuid[]", "string"},
       {"char", "character(1)", "string"},
       {"integer(3)", "integer(3)", "string"},
+      {"numeric(1,-2147483648)", "numeric(1,-2147483648)", "string"},
       {"geometry(Point,4326)", "geometry(Point,4326)", "string"},
   };
   for (const auto& [given, name, arrow_type] : cases) {
@@ -92,6 +95,24 @@ TEST(Type, ReadsTextExactlyOrNotAtAll) {
   for (const auto& [type, text, result] : cases) {
     EXPECT_EQ(Read(type, text), result) << type << ' ' << text;
   }
+}
+
+TEST(Type, RefusesBinaryValuesThatNoServerHas) {
+  const auto read = [](std::string_view type, const std::vector<int32_t>& words) {
+    std::string bytes(4 * words.size(), 0);
+    for (char* out = bytes.data(); const int32_t word : words) out = Store(word, out);
+    const Cell cell = bytes;
+    return Type(type).FromBinary({&cell, 1});
+  };
+  EXPECT_THROW(read("date", {INT32_MAX - 1}), Error);
+  EXPECT_THROW(read("time", {-1, 0}), Error);
+  EXPECT_THROW(read("time", {1000, 0}), Error);
+  // The dimensions, a flag, the OID, each one's length and lower bound, and the elements.
+  EXPECT_THROW(read("int[]", {1, 0, 23, -1, 0}), Error);
+  EXPECT_THROW(read("int[]", {1, 0, 23, 2, INT32_MAX, -1, -1}), Error);
+  EXPECT_EQ(TextOf(*read("int[]", {2, 0, 23, INT32_MAX, 1, 0, 1}), 0), "{}");
+  const Cell two = "\2";
+  EXPECT_EQ(TextOf(*Type("bool").FromBinary({&two, 1}), 0), "true");
 }
 
 TEST(DescribeUrl, LeavesThePasswordOut) {

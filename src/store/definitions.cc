@@ -285,6 +285,7 @@ void Unpack(const Json& json, T& value) {
     if (word == words.end()) throw Error("it has the unknown kind " + Excerpt(text));
     value = word->first;
   } else if constexpr (Scalar<T>) {
+    if (std::is_integral_v<T> && json.is_number_float()) throw Error("it has a fraction");
     json.get_to(value);
   } else if constexpr (Optional<T>) {
     Unpack(json, value.emplace());

@@ -130,7 +130,14 @@ struct Reading {
 
   template <typename T>
   static void FromJson(const Json& json, T& value) {
-    if constexpr (Plain<T>) {
+    if constexpr (std::same_as<T, int64_t> || std::same_as<T, int>) {
+      // With room to spare, so that no sum of a few overflows.
+      constexpr double kLargest = static_cast<double>(std::numeric_limits<T>::max()) / 4;
+      if (!json.is_number_integer() || std::abs(json.get<double>()) > kLargest) {
+        throw Error("it has a number that is out of range");
+      }
+      json.get_to(value);
+    } else if constexpr (Plain<T>) {
       json.get_to(value);
     } else if constexpr (std::is_enum_v<T>) {
       const auto words = WordsOf(value);
@@ -138,7 +145,9 @@ struct Reading {
       if (word == words.end()) throw Error("it has the unknown word " + json.dump());
       value = static_cast<T>(word - words.begin());
     } else if constexpr (std::same_as<T, Time>) {
-      value = Time(std::chrono::microseconds(json.get<int64_t>()));
+      int64_t micros = 0;
+      FromJson(json, micros);
+      value = Time(std::chrono::microseconds(micros));
     } else if constexpr (Optional<T>) {
       FromJson(json, value.emplace());
     } else if constexpr (Map<T>) {

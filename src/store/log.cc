@@ -328,9 +328,10 @@ std::vector<Entry> Log::Chain(const Head& head) const {
   std::vector<Entry> chain;
   for (Version version = head.alive().version; version > head.base; version = chain.back().parent) {
     chain.push_back(require(Find(head.table, version), version));
+    if (chain.back().parent >= version) require(std::nullopt, head.base);
   }
   std::optional<Entry> base;
-  if (head.base_in <= state_.floor) {
+  if (state_.floor > 0 && head.base_in <= state_.floor) {
     if (const Entry* kept = FindIn(floor()->entries, head.table, head.base)) base = *kept;
   } else if (head.base_in == head.base) {
     base = Find(head.table, head.base);

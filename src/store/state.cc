@@ -67,6 +67,9 @@ void State::Apply(const Commit& next) {
                    : entry.parent == head->second.version,
             "the history of " + entry.name.label());
   }
+  for (const Rebase& rebase : next.rebases) {
+    require(tables.contains(rebase.base.table), "the history of " + rebase.base.name.label());
+  }
   // All names are freed first, since tables may swap them.
   for (const Entry& entry : next.entries) {
     Head& head = tables[entry.table];
@@ -91,7 +94,10 @@ void State::Apply(const Commit& next) {
     stream = {next.version, given.position, given.whole,
               given.whole ? next.version : stream.published};
   }
-  for (const std::string& table : next.purged) tables.erase(table);
+  for (const std::string& table : next.purged) {
+    const auto purged = tables.extract(table);
+    if (purged && !purged.mapped().dropped) IndexNames();
+  }
   fenced.insert(next.fenced.begin(), next.fenced.end());
   floor = std::max(floor, next.floor);
   version = next.version;

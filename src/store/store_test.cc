@@ -229,6 +229,22 @@ TEST_F(StoreTest, APathCannotLeaveTheStore) {
   }
 }
 
+TEST_F(StoreTest, AHistoryThatCannotBeIsDamageWhateverItsChecksums) {
+  EXPECT_THROW(Decode<Commit>(Encode(Commit{.version = INT64_MAX}), "a commit"), Damage);
+  EXPECT_THROW(State().Apply({.rebases = {{.base = {.table = "t"}}}, .version = 1}), Damage);
+  State state;
+  state.Apply({.entries = {{.table = "t"}}, .purged = {"t"}, .version = 1});
+  EXPECT_THAT(state.names, IsEmpty());
+
+  const auto store = Open();
+  const Commit commit{.entries = {{.table = "t", .parent = 1}}, .version = 1};
+  store->folder().Create(Numbered(kLogFolder, 1), Encode(commit));
+  store->folder().Create(Numbered(kCheckpointFolder, 1), Encode(Checkpoint{{.version = 1}}));
+  EXPECT_THROW(std::ignore = Open()->Chain({.table = "t", .version = 1}), Damage)
+      << "its own parent";
+  EXPECT_THROW(std::ignore = Open()->Chain({.table = "t"}), Damage) << "no base";
+}
+
 TEST_F(StoreTest, ASiteWithVersionsOfItsOwnIsNotOverwritten) {
   const auto store = Open();
   const std::string site = root_ / "site";

@@ -49,6 +49,16 @@ Form FormOf(const arrow::Field& column) {
   throw Error("another program has changed the type of column " + Excerpt(column.name()));
 }
 
+/// Empty for a column that another program added.
+Path PathOf(const arrow::Field& column) {
+  const std::string text = MetadataOf(column, kPathKey);
+  try {
+    return text.empty() ? Path() : nlohmann::json::parse(text).get<Path>();
+  } catch (const nlohmann::json::exception&) {
+    throw Error("another program has changed the metadata of column " + Excerpt(column.name()));
+  }
+}
+
 std::wstring Fold(const std::string& name) {
   static const locale_t kUnicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   std::wstring folded = Unwrap(arrow::util::UTF8ToWideString(name), "column " + Excerpt(name));
@@ -132,10 +142,10 @@ Layout::Layout(const arrow::FieldVector& columns) : schema_(arrow::schema(column
     throw Error("another program has changed the archive's column " + own[i]->name());
   }
   for (size_t i = own.size(); i < columns.size(); ++i) {
-    const std::string path = MetadataOf(*columns[i], kPathKey);
+    const Path path = PathOf(*columns[i]);
     if (path.empty()) continue;
     int node = 0;
-    for (const std::string& key : nlohmann::json::parse(path).get<Path>()) {
+    for (const std::string& key : path) {
       const auto [child, is_new] = nodes_[node].children.emplace(key, nodes_.size());
       node = child->second;
       if (is_new) nodes_.push_back({.key = key});

@@ -19,7 +19,7 @@ RowReader::RowReader(Table table, const std::vector<std::string>& key, const Dia
 size_t RowReader::PlaceOf(std::string_view name, size_t hint) {
   if (hint < spellings_.size() && spellings_[hint] == name) return hint;
   if (const auto known = places_.find(name); known != places_.end()) return known->second;
-  const auto place = table_.Find(name);
+  const auto place = FindField(table_, name);
   if (!place) return kNowhere;
   places_.emplace(name, *place);
   spellings_[*place] = name;
@@ -58,11 +58,7 @@ bool RowReader::Read(const Image& image, const Event& event, std::vector<pg::Cel
       knows_all = false;
       continue;
     }
-    if (seen_[place]) {
-      throw Refusal(
-          fmt::format("two fields stand for column {}", QuoteName(table_.columns[place].name)),
-          "leave one of them out at the source");
-    }
+    if (seen_[place]) RefuseRepeat(table_.columns[place]);
     seen_[place] = true;
     cells[place] = ReadCell(image, member, hint, place, event);
     if (lacks_old_row && !member.has_value() && readers_[place].may_lose_values() &&

@@ -69,6 +69,13 @@ Column AddedColumn(const Column& model, const Table& base) {
   return model;
 }
 
+void RequireDistinctNames(const Table& table) {
+  std::set<std::string_view> names;
+  for (const Column& column : table.columns) {
+    if (!names.insert(column.name).second) RefuseRepeat(column);
+  }
+}
+
 /// The two numbers of `numeric(15,2)`, or the one of `character varying(40)`.
 std::pair<int, std::string_view> Modifiers(std::string_view type) {
   const std::string_view inside = type.substr(type.find('(') + 1);
@@ -110,6 +117,20 @@ std::string LocalName(std::string_view name, const Event& event) {
   return folds && !has_small ? ToLower(name) : std::string(name);
 }
 
+std::optional<size_t> FindField(const Table& table, std::string_view name) {
+  try {
+    return table.Find(name);
+  } catch (const Error& ambiguity) {
+    if (const std::string small = ToLower(name); table.HasAll({small})) return table.Find(small);
+    throw Refusal(ambiguity.what(), "leave one of them out at the source");
+  }
+}
+
+void RefuseRepeat(const Column& column) {
+  throw Refusal(fmt::format("two fields stand for column {}", QuoteName(column.name)),
+                "leave one of them out at the source");
+}
+
 bool IsColumn(const Json& member, const Event& event) {
   if (member.name.starts_with("__") && (event.is_flat || member.name.starts_with("__dbz__"))) {
     return false;
@@ -139,6 +160,7 @@ Table ShapeOf(TableName name, const Event& event) {
     throw Refusal(
         fmt::format("a table has from 1 to {} columns, not {}", kMaxColumns, table.columns.size()));
   }
+  RequireDistinctNames(table);
   return table;
 }
 
@@ -151,10 +173,10 @@ std::optional<Table> Reshape(const Table& table, const Event& event,
   std::vector<std::string> added;
   for (const Json& member : *event.after.values) {
     if (!IsColumn(member, event)) continue;
-    const auto in_base = base ? base->Find(member.name) : std::nullopt;
+    const auto in_base = base ? FindField(*base, member.name) : std::nullopt;
     const Column* const model = in_base ? &base->columns[*in_base] : nullptr;
     auto column = next.columns.end();
-    if (const auto place = table.Find(member.name)) {
+    if (const auto place = FindField(table, member.name)) {
       column = next.columns.begin() + static_cast<ptrdiff_t>(*place);
     } else if (model != nullptr && model->number != 0) {
       column = std::ranges::find(next.columns, model->number, &Column::number);
@@ -195,6 +217,8 @@ std::optional<Table> Reshape(const Table& table, const Event& event,
   if (next.columns.size() > kMaxColumns) {
     throw Refusal(fmt::format("the table would have more than {} columns", kMaxColumns));
   }
+
+  if (has_changed) RequireDistinctNames(next);
 
   if (!event.is_compressed) {
     std::set<std::string> lacking;

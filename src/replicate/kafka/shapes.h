@@ -16,6 +16,12 @@ namespace caravan::replicate {
 /// Oracle's unquoted names are in capitals, and PostgreSQL's in small letters.
 std::string LocalName(std::string_view name, const Event& event);
 
+/// As Table::Find(), but `USER_ID` is `user_id` even beside `userid`. Throws Refusal.
+std::optional<size_t> FindField(const Table& table, std::string_view name);
+
+/// For a message that has two fields for the column.
+[[noreturn]] void RefuseRepeat(const Column& column);
+
 /// Whether the member of an image is a column, and not a remark on the change.
 bool IsColumn(const Json& member, const Event& event);
 

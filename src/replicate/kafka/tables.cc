@@ -155,7 +155,8 @@ std::vector<std::string> Tables::KeyOf(const Table& table, const Event& event) c
                   "name its columns with --key");
   }
   for (std::string& name : key) {
-    const Column& column = table.columns[table.Require(name)];
+    const auto place = FindField(table, name);
+    const Column& column = table.columns[place ? *place : table.Require(name)];
     if (!changes::CanMatch(column)) {
       throw Refusal(fmt::format("column {} of the key is of type {}, whose equal values have many "
                                 "spellings",

@@ -123,6 +123,7 @@ void Decoder::TakeChange(char kind, MessageReader& reader) {
   Track& track = *feed->table->track;
   const char first = reader.Take<char>();
   const bool has_old = first != 'N';
+  if (kind == (has_old ? 'I' : 'D')) throw Refusal("pgoutput sent a change with the wrong rows");
   if (has_old) TakeRow(reader, *feed, old_);
   if (kind != 'D') {
     if (has_old) reader.Take<char>();
