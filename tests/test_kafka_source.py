@@ -500,6 +500,22 @@ def test_only_committed_messages_count_and_their_holes_are_passed(new_topic, bro
     assert topic.rows("id") == [(1,), (3,), (5,)]
 
 
+def test_a_log_that_lost_its_end_is_refused_although_it_has_grown_again(new_topic, broker):
+    topic = new_topic()
+    topic.producer = broker.producer(**{"transactional.id": new_name()})
+    topic.producer.init_transactions()
+    topic.producer.begin_transaction()
+    topic.send(change("c", 1, row(1, "a")))
+    topic.producer.commit_transaction()
+    wait_until(lambda: len(broker.read(topic.name)) == 1)
+    topic.sync()
+    broker.lose_messages(topic.name)
+    topic.producer = broker.producer()
+    topic.send(*(change("c", id, row(id, "a")) for id in range(2, 9)))
+    assert "the brokers have lost messages" in topic.sync(code=1)
+    assert topic.rows("id") == [(1,)]
+
+
 def test_a_topic_that_was_made_again_is_refused(new_topic, broker):
     topic = new_topic()
     topic.send(change("c", 1, row(1, "a")))

@@ -18,7 +18,7 @@ class QueueReader final : public Reader {
   QueueReader(const Handle& handle, const Partition& partition, const Bookmark& from)
       : handle_(handle),
         partition_(partition),
-        reached_(from.next),
+        reached_(from),
         list_(rd_kafka_topic_partition_list_new(1)),
         queue_(
             rd_kafka_queue_get_partition(handle.get(), partition.topic.c_str(), partition.number)) {
@@ -44,23 +44,23 @@ class QueueReader final : public Reader {
     }
     Message message(next);
     if (next->err == RD_KAFKA_RESP_ERR_NO_ERROR) {
-      if (next->offset < reached_) return std::nullopt;  // Fetched twice.
-      reached_ = next->offset + 1;
+      if (next->offset < reached_.next) return std::nullopt;  // Fetched twice.
+      reached_ = {next->offset + 1, message.leader_epoch()};
       return message;
     }
-    if (next->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
-      reached_ = std::max(reached_, next->offset);
-    } else {
+    if (next->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
       Judge(*next);
+    } else if (next->offset > reached_.next) {
+      reached_ = {next->offset, handle_.EpochBefore(partition_, next->offset)};
     }
     return std::nullopt;
   }
 
-  [[nodiscard]] int64_t reached() const override { return reached_; }
+  [[nodiscard]] Bookmark reached() const override { return reached_; }
 
  private:
   void Judge(const rd_kafka_message_t& report) const {
-    const std::string doing = fmt::format("read {}, offset {}", partition_.label(), reached_);
+    const std::string doing = fmt::format("read {}, offset {}", partition_.label(), reached_.next);
     if (report.err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET ||
         report.err == RD_KAFKA_RESP_ERR__LOG_TRUNCATION) {
       throw OffsetGone(handle_.Explain(doing, rd_kafka_message_errstr(&report)));
@@ -77,7 +77,7 @@ class QueueReader final : public Reader {
 
   const Handle& handle_;
   Partition partition_;
-  int64_t reached_;
+  Bookmark reached_;
   OwnedList list_;
   OwnedQueue queue_;
 };

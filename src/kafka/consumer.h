@@ -56,9 +56,9 @@ class Reader {
   /// nullopt if none came in that time, or the end was reached. Waits out an outage. Throws
   /// OffsetGone, and never skips to another.
   virtual std::optional<Message> Next(std::chrono::milliseconds wait) = 0;
-  /// Every message below this offset has been handed over. Compaction and transactions leave
+  /// Every message before this has been handed over. Compaction and transactions leave
   /// holes, so this may be well past the last one.
-  [[nodiscard]] virtual int64_t reached() const = 0;
+  [[nodiscard]] virtual Bookmark reached() const = 0;
 };
 
 /// Reads partitions from given offsets. It joins no group and commits nothing.

@@ -53,16 +53,6 @@ struct Feed::State {
     }
     handle.Throw(doing, report.err, reason);
   }
-
-  /// Of what lies just before `end`, which may be a later one than the last message's. The library
-  /// hides transactions' markers, but its position passes them. It does not pass aborted messages
-  /// or an emptied batch, whose epoch stays unknown.
-  [[nodiscard]] int EpochBefore(int partition, int64_t end) const {
-    const OwnedList list(rd_kafka_topic_partition_list_new(1));
-    auto* const position = rd_kafka_topic_partition_list_add(list.get(), topic.c_str(), partition);
-    rd_kafka_position(handle.get(), list.get());
-    return position->offset >= end ? rd_kafka_topic_partition_get_leader_epoch(position) : -1;
-  }
 };
 
 Feed::Feed(const Access& access, const std::string& topic, const std::string& group, Bookmarks from,
@@ -124,7 +114,7 @@ std::vector<Feed::Delivery> Feed::Take(std::chrono::milliseconds wait) {
     if (place == state.reached.end() || each.offset < place->second.next) continue;  // Seen before.
     if (is_end) {
       if (each.offset > place->second.next)
-        place->second = {each.offset, state.EpochBefore(each.partition, each.offset)};
+        place->second = {each.offset, state.handle.EpochBefore({state.topic, each.partition}, each.offset)};
       continue;
     }
     place->second = {each.offset + 1, taken[i].message.leader_epoch()};

@@ -106,6 +106,14 @@ void Handle::Assign(const rd_kafka_topic_partition_list_t& starts, const std::st
   }
 }
 
+int Handle::EpochBefore(const Partition& partition, int64_t end) const {
+  const OwnedList list(rd_kafka_topic_partition_list_new(1));
+  auto* const position =
+      rd_kafka_topic_partition_list_add(list.get(), partition.topic.c_str(), partition.number);
+  rd_kafka_position(get(), list.get());
+  return position->offset >= end ? rd_kafka_topic_partition_get_leader_epoch(position) : -1;
+}
+
 bool Passes(rd_kafka_resp_err_t code) {
   switch (code) {
     case RD_KAFKA_RESP_ERR__TRANSPORT:

@@ -45,6 +45,10 @@ class Handle {
   /// Starts to fetch these partitions at their offsets. One with a leader epoch is first checked
   /// against the leader's log, and gives an error in place of messages if that was cut short of it.
   void Assign(const rd_kafka_topic_partition_list_t& starts, const std::string& doing) const;
+  /// The leader epoch of what lies just before `end`, which may be a later one than the last
+  /// message's. The library hides transactions' markers, but its position passes them. It does not
+  /// pass aborted messages or an emptied batch, whose epoch stays unknown.
+  [[nodiscard]] int EpochBefore(const Partition& partition, int64_t end) const;
 
  private:
   [[nodiscard]] std::string WithoutSecrets(std::string text) const;

@@ -51,7 +51,9 @@ struct Feed::Lane {
   int64_t goal = 0;   // The round takes every message below this offset,
   int64_t limit = 0;  // and considers those below this one.
 
-  [[nodiscard]] int64_t next() const { return head ? head->offset() : reader->reached(); }
+  [[nodiscard]] kafka::Bookmark place() const {
+    return head ? kafka::Bookmark{head->offset(), head->leader_epoch()} : reader->reached();
+  }
 };
 
 Feed::Feed(const kafka::Access& access, const KafkaOptions& options, const Dialect& dialect,
@@ -131,9 +133,9 @@ void Feed::BeginRound() {
 
 /// False if the partition has a message for this round that has yet to arrive.
 bool Feed::Fill(Lane& lane) {
-  if (lane.head || lane.reader->reached() >= lane.limit) return true;
+  if (lane.head || lane.reader->reached().next >= lane.limit) return true;
   lane.head = lane.reader->Next(50ms);
-  if (!lane.head) return lane.reader->reached() >= lane.limit;
+  if (!lane.head) return lane.reader->reached().next >= lane.limit;
   const kafka::Message& message = *lane.head;
   if (!options_.skips.empty() &&
       std::ranges::count(options_.skips, Address(lane.partition, message.offset())) > 0) {
@@ -159,10 +161,10 @@ bool Feed::StepTopic(Lanes& lanes, TopicProgress& topic,
     bool is_over = true;
     for (const auto& lane : lanes) {
       if (!Fill(*lane)) return true;
-      // Past a hole, the epoch of the last message no longer says anything.
+      const kafka::Bookmark place = lane->place();
       kafka::Bookmark& bookmark = topic.partitions[lane->partition.number].bookmark;
-      if (bookmark.next != lane->next()) bookmark = {lane->next()};
-      is_over = is_over && lane->next() >= lane->goal;
+      if (bookmark.next != place.next) bookmark = place;  // Past a hole.
+      is_over = is_over && place.next >= lane->goal;
       if (lane->head && (first == nullptr || GoesFirst(*lane->event, *first->event))) {
         first = lane.get();
       }

@@ -27,7 +27,7 @@ Markers Markers::Read(const kafka::Access& access, kafka::Cluster& cluster,
   if (end == 0) return markers;
   kafka::Consumer consumer(access, 1 << 20);
   const auto reader = consumer.Read(partition, {});
-  for (auto deadline = std::chrono::steady_clock::now() + 30s; reader->reached() < end;) {
+  for (auto deadline = std::chrono::steady_clock::now() + 30s; reader->reached().next < end;) {
     job.ThrowIfCancelled();
     const auto message = reader->Next(100ms);
     if (!message) {
