@@ -5,7 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <condition_variable>
+
+#include "core/sleep.h"
 
 namespace caravan::cli {
 
@@ -32,12 +33,8 @@ void RunningJob::ShowProgress(const std::stop_token& done) {
   winsize terminal{};
   const bool redraws = ioctl(STDERR_FILENO, TIOCGWINSZ, &terminal) == 0;
   const size_t width = terminal.ws_col > 0 ? terminal.ws_col - 1 : 79;
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any never;
   bool drawn = false;
-  while (never.wait_for(lock, done, redraws ? 200ms : 10s, [] { return false; }),
-         !done.stop_requested()) {
+  while (SleepUnlessStopped(redraws ? 200ms : 10s, done)) {
     const Progress& progress = job_.progress();
     const double share = progress.total > 0 ? static_cast<double>(progress.done) /
                                                   static_cast<double>(progress.total)

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <condition_variable>
 
 #include "core/error.h"
+#include "core/sleep.h"
 
 namespace caravan {
 namespace {
@@ -30,9 +30,7 @@ Job::Job(Job& whole, Limits limits) : limits_(limits), root_(whole.root_) {
 void Job::ThrowIfCancelled() const { ThrowIfStopped(stop_token()); }
 
 void Job::Sleep(std::chrono::nanoseconds time) const {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop_token(), time, [] { return false; });
+  SleepUnlessStopped(time, stop_token());
   ThrowIfCancelled();
 }
 

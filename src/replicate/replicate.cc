@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
 #include <list>
 #include <thread>
 
+#include "core/sleep.h"
 #include "follow/follow.h"
 #include "follow/pauses.h"
 #include "pg/result.h"
@@ -153,11 +153,8 @@ class Replication {
   void KeepRebasing(const std::stop_token& ending) try {
     Job job(job_, Share(job_.limits(), kRebaseShare));
     Rebaser rebaser(report_.store, report_.plan.stream, request_.batching.max_chain, job);
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
     for (bool is_last = false; !is_last; rebaser.Look()) {
-      std::condition_variable_any().wait_for(lock, ending, 5s, [] { return false; });
-      is_last = ending.stop_requested();
+      is_last = !SleepUnlessStopped(5s, ending);
       job.ThrowIfCancelled();
     }
   } catch (const std::exception& error) {

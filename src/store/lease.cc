@@ -2,9 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <condition_variable>
-#include <mutex>
-
+#include "core/sleep.h"
 #include "store/documents.h"
 #include "store/layout.h"
 
@@ -19,11 +17,7 @@ Lease::Lease(storage::Folder& folder, Version reads)
     : folder_(folder), id_(RandomId()), reads_(reads) {
   Renew();
   renewer_ = std::jthread([this](const std::stop_token& done) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any never;
-    while (!never.wait_for(lock, done, std::chrono::minutes(5),
-                           [&] { return done.stop_requested(); })) {
+    while (SleepUnlessStopped(std::chrono::minutes(5), done)) {
       try {
         Renew();
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): there are eleven more tries.

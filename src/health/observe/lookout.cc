@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <condition_variable>
 #include <thread>
 
+#include "core/sleep.h"
 #include "core/units.h"
 
 namespace caravan::health {
@@ -42,10 +42,7 @@ void Lookout::Run(const std::function<void(Server&, Job&)>& work) {
 void Lookout::Within(std::chrono::microseconds time, const std::function<void()>& work) {
   // The server's own timeout is no use while it waits for a node that hangs.
   const std::jthread watchdog([this, time](const std::stop_token& done) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_for(lock, done, time, [] { return false; });
-    if (!done.stop_requested()) part_->Cancel();
+    if (SleepUnlessStopped(time, done)) part_->Cancel();
   });
   try {
     work();

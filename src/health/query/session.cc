@@ -5,11 +5,10 @@
 
 #include <algorithm>
 #include <climits>
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 
 #include "core/job.h"
+#include "core/sleep.h"
 #include "core/units.h"
 #include "health/query/lexer.h"
 #include "health/query/reach.h"
@@ -28,10 +27,7 @@ double SecondsSince(Clock::time_point start) {
 /// Asks `source` to stop after `time`, unless the thread is destroyed first.
 std::jthread StopAfter(Clock::duration time, std::stop_source& source) {
   return std::jthread([time, &source](const std::stop_token& done) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_for(lock, done, time, [] { return false; });
-    if (!done.stop_requested()) source.request_stop();
+    if (SleepUnlessStopped(time, done)) source.request_stop();
   });
 }
 

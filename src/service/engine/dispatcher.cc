@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/sleep.h"
 #include "service/engine/locks.h"
 #include "service/state/adapting.h"
 
@@ -171,10 +172,7 @@ void Dispatcher::LookForLocks(const Books& books) {
         running.is_blocked = true;
         run.job.Cancel();
       }
-      std::mutex mutex;
-      std::unique_lock resting(mutex);
-      std::condition_variable_any().wait_for(resting, stop, PatienceFor(Rank::kAwaited),
-                                             [] { return false; });
+      SleepUnlessStopped(PatienceFor(Rank::kAwaited), stop);
       running.is_probed = false;
     });
   }

@@ -4,13 +4,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <condition_variable>
 #include <cstdlib>
-#include <mutex>
 #include <optional>
 #include <random>
 
 #include "core/job.h"
+#include "core/sleep.h"
 #include "storage/settings.h"
 
 namespace caravan::storage {
@@ -102,9 +101,7 @@ void KeepTrying(const std::stop_token& stop, bool is_known,
 }
 
 void Pause(microseconds time, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
+  SleepUnlessStopped(time, stop);
   ThrowIfStopped(stop);
 }
 
