@@ -49,11 +49,7 @@ void AddOptions(CLI::App& command, backup::Request& request) {
       .add_flag("--on-segments", request.on_segments,
                 "Have each Greenplum segment write to the store, on shared storage")
       ->excludes("--route");
-  command
-      .add_option("--segment-program", request.segment_program,
-                  "Where their hosts have Caravan; by default where this one is")
-      ->type_name("PATH")
-      ->needs("--on-segments");
+  AddSegmentProgram(command, request.segment_program);
   AddDiffOptions(command, request.diff).excludes("--partition", "--on-segments");
 }
 

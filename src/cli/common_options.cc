@@ -134,4 +134,12 @@ void AddPlacementOptions(CLI::App& command, warehouse::LoadOptions& load) {
       ->type_name("OPTIONS");
 }
 
+void AddSegmentProgram(CLI::App& command, std::string& program) {
+  command
+      .add_option("--segment-program", program,
+                  "Where their hosts have Caravan; by default where this one is")
+      ->type_name("PATH")
+      ->needs("--on-segments");
+}
+
 }  // namespace caravan::cli

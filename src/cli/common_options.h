@@ -31,5 +31,7 @@ void AddTableChoice(CLI::App& command, warehouse::TableChoice& choice);
 void AddAccessOptions(CLI::App& command, warehouse::Access& access);
 /// --distributed-by, --reference, --colocate-with and --with.
 void AddPlacementOptions(CLI::App& command, warehouse::LoadOptions& load);
+/// --segment-program. The command must already have --on-segments.
+void AddSegmentProgram(CLI::App& command, std::string& program);
 
 }  // namespace caravan::cli

@@ -58,11 +58,7 @@ void AddOptions(CLI::App& command, copy::CopyRequest& request) {
   AddPlacementOptions(command, request.load);
   command.add_flag("--on-segments", request.on_segments,
                    "Have each Greenplum segment write or read Parquet on shared storage");
-  command
-      .add_option("--segment-program", request.segment_program,
-                  "Where their hosts have Caravan; by default where this one is")
-      ->type_name("PATH")
-      ->needs("--on-segments");
+  AddSegmentProgram(command, request.segment_program);
 
   command.option_defaults()->group("Files");
   command
