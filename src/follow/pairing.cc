@@ -1,10 +1,8 @@
-// Which table of the target stands for which of the store.
+#include "follow/pairing.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-
-#include "follow/plan.h"
 
 namespace caravan::follow {
 namespace {
@@ -60,15 +58,15 @@ TableName NameAside(const TableName& name, store::Version version) {
 
 std::vector<Pairing> PairMarked(const store::Store& store, const store::State& state,
                                 const std::map<TableName, Marker>& markers) {
-  std::set<std::string> at_home;  // Any other copy of these is somebody's look at the past.
+  Homes homes;
   for (const auto& [name, marker] : markers) {
-    if (marker.store == store.id() && name == marker.source_name) at_home.insert(marker.source);
+    if (marker.store == store.id()) homes.Add(name, marker);
   }
   std::vector<Pairing> pairings;
   for (const auto& [name, marker] : markers) {
     const auto head = state.tables.find(marker.source);
     if (marker.store != store.id() || head == state.tables.end()) continue;
-    if (name != marker.source_name && at_home.contains(marker.source)) continue;
+    if (homes.IsOtherCopy(name, marker)) continue;
     pairings.push_back({head->second.alive(), name, name, head->second.dropped});
   }
   return pairings;
@@ -136,6 +134,14 @@ std::vector<Pairing> Pair(const store::Store& store, const store::State& state,
     pairings[heir->second].awaits_name = true;
   }
   return pairings;
+}
+
+void Homes::Add(const TableName& name, const Marker& marker) {
+  if (name == marker.source_name) sources_.insert(marker.source);
+}
+
+bool Homes::IsOtherCopy(const TableName& name, const Marker& marker) const {
+  return name != marker.source_name && sources_.contains(marker.source);
 }
 
 }  // namespace caravan::follow

@@ -9,27 +9,10 @@
 #include <vector>
 
 #include "follow/database.h"
+#include "follow/pairing.h"
 #include "warehouse/replica.h"
 
 namespace caravan::follow {
-
-/// One table of the store, and the target's table for it.
-struct Pairing {
-  store::Head head;  // As it was before any drop.
-  TableName name;    // That it is to have at the target.
-  TableName now;     // That it has there.
-  bool is_dropped = false;
-  bool makes_way = false;    // It is dropped, and another table wants its name.
-  bool awaits_name = false;  // Another table is about to give up its `name`.
-};
-
-/// `name` with --into and --into-schema. The schema is empty if `into` has none.
-TableName TargetName(const TableName& name, const DatabaseOptions& options);
-
-/// The chosen tables, and the dropped ones that the target still has. `options.into` is qualified.
-std::vector<Pairing> Pair(const store::Store& store, const store::State& state,
-                          const std::map<TableName, warehouse::Marker>& markers,
-                          const DatabaseOptions& options, Job& job);
 
 struct Task {
   warehouse::Update::Kind kind = warehouse::Update::Kind::kMark;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "follow/link.h"
+#include "follow/pairing.h"
 #include "follow/pauses.h"
 #include "follow/report.h"
 #include "pg/url.h"
@@ -89,18 +90,17 @@ class Examiner {
     std::vector<TableName> names;
     std::map<std::string, store::Head> unmarked = chosen_;
     bool has_any = false;
-    std::set<std::string> at_home;  // Any other copy of these is somebody's look at the past.
+    Homes homes;
     for (const Marker& marker : replica.Markers()) {
       if (marker.store != store_.id()) continue;
       has_any = true;
       unmarked.erase(marker.source);
-      if (marker.table == marker.source_name) at_home.insert(marker.source);
+      homes.Add(marker.table, marker);
       if (chosen_.contains(marker.source)) names.push_back(marker.table);
     }
     for (const Found& found : replica.Inspect(names)) {
       if (!found.marker) continue;
-      const bool is_copy =
-          found.name != found.marker->source_name && at_home.contains(found.marker->source);
+      const bool is_copy = homes.IsOtherCopy(found.name, *found.marker);
       if (is_copy && !found.exists) continue;
       Standing standing = StandingOf(store_, found);
       if (found.marker->stop == Marker::Stop::kFed)
