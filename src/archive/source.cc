@@ -169,10 +169,7 @@ bool IsArchive(const std::string& place, Job& job) {
 std::unique_ptr<Source> OpenSource(const std::string& place, const Selection& selection,
                                    std::shared_ptr<Scan> scan, Job& job) {
   auto source = std::make_unique<ArchiveSource>(place, selection, std::move(scan), job);
-  if (!selection.query.empty()) return files::Query(std::move(source), selection, job);
-  if (!selection.where.empty()) return files::Filter(std::move(source), selection, job);
-  source->Narrow(selection.columns, nullptr);
-  return source;
+  return files::Apply(selection, std::move(source), job);
 }
 
 }  // namespace caravan::archive

@@ -5,17 +5,6 @@
 #include "files/read/sql_source.h"
 
 namespace caravan::files {
-namespace {
-
-std::unique_ptr<Source> Apply(const Selection& selection, std::unique_ptr<Narrowable> source,
-                              Job& job) {
-  if (!selection.query.empty()) return Query(std::move(source), selection, job);
-  if (!selection.where.empty()) return Filter(std::move(source), selection, job);
-  source->Narrow(selection.columns, nullptr);
-  return source;
-}
-
-}  // namespace
 
 std::unique_ptr<Source> OpenSource(const FileSet& files, const ReadOptions& options, Job& job) {
   if (!options.csv.date_format.empty()) CheckDateFormat(options.csv.date_format);

@@ -271,14 +271,14 @@ class QuerySource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> Filter(std::unique_ptr<Narrowable> files, const Selection& selection,
-                               Job& job) {
-  return std::make_unique<FilterSource>(std::move(files), selection, job);
-}
-
-std::unique_ptr<Source> Query(std::unique_ptr<Narrowable> files, const Selection& selection,
+std::unique_ptr<Source> Apply(const Selection& selection, std::unique_ptr<Narrowable> files,
                               Job& job) {
-  return std::make_unique<QuerySource>(std::move(files), selection, job);
+  if (!selection.query.empty())
+    return std::make_unique<QuerySource>(std::move(files), selection, job);
+  if (!selection.where.empty())
+    return std::make_unique<FilterSource>(std::move(files), selection, job);
+  files->Narrow(selection.columns, nullptr);
+  return files;
 }
 
 }  // namespace caravan::files

@@ -8,13 +8,11 @@
 
 namespace caravan::files {
 
-/// The rows of `files` that meet `selection.where`. DuckDB only says which they are, a batch at a
-/// time, so their values, types and line numbers are just as without it.
-std::unique_ptr<Source> Filter(std::unique_ptr<Narrowable> files, const Selection& selection,
-                               Job& job);
-
-/// The result of `selection.query`. What it needs of `files` is first loaded into DuckDB.
-std::unique_ptr<Source> Query(std::unique_ptr<Narrowable> files, const Selection& selection,
+/// What `selection` asks for of `files`.
+/// - For a `query`, what it needs of `files` is first loaded into DuckDB.
+/// - For a `where`, DuckDB only says which rows meet it, a batch at a time, so their values, types
+///   and line numbers are just as without it.
+std::unique_ptr<Source> Apply(const Selection& selection, std::unique_ptr<Narrowable> files,
                               Job& job);
 
 }  // namespace caravan::files
