@@ -8,7 +8,6 @@ namespace caravan::http {
 enum class Status {
   kOk = 200,
   kAccepted = 202,
-  kNotModified = 304,
   kBadRequest = 400,
   kUnauthorized = 401,
   kForbidden = 403,

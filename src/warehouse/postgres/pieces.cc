@@ -3,17 +3,13 @@
 #include <algorithm>
 #include <map>
 
+#include "changes/passes.h"
 #include "pg/settings.h"
 #include "warehouse/postgres/page_source.h"
 #include "warehouse/postgres/sharing.h"
 
 namespace caravan::postgres {
 namespace {
-
-void ReadAll(Source& source, const BatchHandler& handle) {
-  while (const auto slice = source.NextSlice()) slice->read(handle);
-  source.Finish();
-}
 
 /// One server's share of a piece.
 struct Visit {
@@ -68,7 +64,7 @@ void ReadByCopy(Scan scan, Job& job, const BatchHandler& handle) {
   }
   scan.parts.resize(1);
   CopySource source(std::move(scan), {}, job);
-  ReadAll(source, handle);
+  changes::ReadAll(source, handle);
 }
 
 }  // namespace caravan::postgres
@@ -125,7 +121,7 @@ std::optional<Route> ReadPiece(const Opener& open, const Subject& subject,
     scan.table.definition = definition;
     const auto source = visit.server().OpenScan(std::move(scan));
     route = source->route();
-    postgres::ReadAll(*source, handle);
+    changes::ReadAll(*source, handle);
   }
   return route;
 }
