@@ -3,15 +3,18 @@
 import argparse
 import os
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import boto3
+from pyspark.sql import DataFrame, SparkSession
 
-from bench import THREADS, report
+from bench import THREADS, report, spark
 from bench.copy import PSQL, SERVER_SETTINGS, add_choices
 from bench.race import CaravanError, Contender, Result, caravan, shell_peer, time_once
 from bench.store import checksum
@@ -25,6 +28,7 @@ from harness.postgres import (
     postgres_server,
 )
 from harness.proxy import proxy_to
+from harness.service import configuration, mirror, serving
 
 LATENCY_SECONDS = 0.05
 GROWTH = 10
@@ -34,7 +38,7 @@ SETTINGS = {**SERVER_SETTINGS, **LOGICAL_SETTINGS, "max_locks_per_transaction": 
 def table(columns: str, key: str = "i") -> Callable[[int], list[str]]:
     """Every shape is a table `t`, with a key `id` and a number `n` that counts its rows."""
     return lambda rows: [
-        f"CREATE TABLE t AS SELECT {key} AS id, i AS n, {columns} FROM generate_series(1, {rows}) i",
+        f"CREATE TABLE t AS SELECT {key} id, i n, {columns} FROM generate_series(1, {rows}) i",
         "ALTER TABLE t ADD PRIMARY KEY (id)",
     ]
 
@@ -68,6 +72,15 @@ SHAPES: dict[str, tuple[Callable[[int], list[str]], int]] = {
 }
 
 
+Work = Callable[[], object]
+
+
+def time_call(work: Work) -> Result:
+    start = time.perf_counter()
+    work()
+    return Result([time.perf_counter() - start])
+
+
 @dataclass
 class Round:
     """One shape at one size. Each step times a job, and then the peer if there is one."""
@@ -83,6 +96,10 @@ class Round:
         if result.problem:
             raise CaravanError(f"{job}: {result.problem}")
         self.results[job] = result, time_once(peer) if peer else None
+
+    def clock(self, job: str, ours: Work, peer: Work | None = None) -> None:
+        """For what is not a process of its own."""
+        self.results[job] = time_call(ours), time_call(peer) if peer else None
 
     @contextmanager
     def target(self, with_table: bool = False) -> Iterator[Database]:
@@ -106,7 +123,8 @@ def files(round: Round) -> None:
         path = f"{round.place}/t.{suffix}"
         round.step(f"To {suffix}", caravan("copy", source, path, "--table", "t"), out)
         with round.target(with_table=True) as ours, round.target(with_table=True) as theirs:
-            load = shell_peer("psql", f'{PSQL} "$1" -c "COPY t FROM STDIN" -c ANALYZE\\ t <"$2"', theirs, text)
+            script = f'{PSQL} "$1" -c "COPY t FROM STDIN" -c "ANALYZE t" <"$2"'
+            load = shell_peer("psql", script, theirs, text)
             job = caravan("copy", path, ours, "--into", "t", "--mode", "append")
             round.step(f"From {suffix}", job, load)
 
@@ -145,7 +163,51 @@ def replicate(round: Round) -> None:
     round.source.run("SELECT pg_drop_replication_slot('shapes')")
 
 
-WORK = {work.__name__: work for work in (files, tables, store, replicate)}
+def service(round: Round) -> None:
+    with round.target() as ours:
+        places = {"etl": round.source, "store": f"{round.place}/served", "standby": ours}
+        with serving(round.folder, configuration(places, mirror(["standby"]))) as running:
+
+            def deliver() -> None:
+                running.wait(running.submit("t"), timeout=600)
+
+            round.clock("An event, from nothing", deliver)
+            round.change()
+            round.clock("An event, 1% changed", deliver)
+
+
+def frames(round: Round) -> None:
+    """JDBC has two ranges of `n`, and rewrites its inserts."""
+    session, last = SparkSession.active(), round.source.value("SELECT max(n) FROM t")
+    ranges = {"partitionColumn": "n", "lowerBound": 1, "upperBound": last, "numPartitions": THREADS}
+    # A batch of the largest rows would not fit in memory.
+    batch = 1 if last < 100 else spark.BATCH
+
+    def read(source: str, **options: Any) -> DataFrame:
+        reader = session.read.format(source).options(dbtable="t", **options)
+        return reader.load(url=spark.jdbc_url(round.source))
+
+    def discard(frame: DataFrame) -> None:
+        frame.write.format("noop").mode("append").save()
+
+    round.clock(
+        "Spark reads",
+        lambda: discard(read("caravan")),
+        lambda: discard(read("jdbc", fetchsize=batch, **ranges)),
+    )
+    path = str(round.folder / "frame")
+    read("caravan").write.parquet(path)
+
+    def write(source: str, database: Database) -> None:
+        writer = session.read.parquet(path).repartition(THREADS).write.format(source).mode("append")
+        url = f"{spark.jdbc_url(database, tuned=True)}&stringtype=unspecified"
+        writer.save(url=database.url if source == "caravan" else url, dbtable="t", batchsize=batch)
+
+    with round.target(with_table=True) as ours, round.target(with_table=True) as theirs:
+        round.clock("Spark writes", lambda: write("caravan", ours), lambda: write("jdbc", theirs))
+
+
+WORK = {work.__name__: work for work in (files, tables, store, replicate, service, frames)}
 
 
 @contextmanager
@@ -181,8 +243,9 @@ def row(job: str, small: Result, large: Result, peer: Result | None) -> dict[str
         "Job": job,
         "A tenth, s": f"{small.wall:.2f}",
         "All, s": f"{large.wall:.2f}",
-        "Peak, MiB": f"{small.peak_mib:.0f}; {large.peak_mib:.0f}",
     }
+    if large.peak_mib:
+        cells["Peak, MiB"] = f"{small.peak_mib:.0f}; {large.peak_mib:.0f}"
     if peer and not peer.problem:
         cells |= {"Peer, s": f"{peer.wall:.2f}", "Ratio": f"{peer.wall / large.wall:.2f}"}
     return cells
@@ -196,6 +259,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     with postgres_server(environment_bin(), SETTINGS) as server, ExitStack() as stack:
         bucket = stack.enter_context(distant_bucket()) if options.distant else ""
+        if "frames" in options.work:
+            stack.enter_context(spark.session())
         for name in options.shape:
             sql, size = SHAPES[name]
             size = max(int(size * options.scale), 1)

@@ -4,7 +4,7 @@ import argparse
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -37,9 +37,10 @@ class Server:
     targets: Mapping[str, Mapping[str, float]]  # By work and peer.
     has_pages: bool = False
 
-    def jdbc_url(self, tuned: bool = False) -> str:
-        place = self.database.url.replace("postgres@", "")
-        return f"jdbc:{place}?user=postgres&reWriteBatchedInserts={tuned}"
+
+def jdbc_url(database: Database, tuned: bool = False) -> str:
+    place = database.url.replace("postgres@", "")
+    return f"jdbc:{place}?user=postgres&reWriteBatchedInserts={tuned}"
 
 
 @dataclass(frozen=True)
@@ -86,12 +87,18 @@ def readers(spark: SparkSession, server: Server, data: Dataset) -> list[Contende
     last_key = server.database.value(f"SELECT max(l_orderkey) FROM {table}")
     frames: dict[str, Callable[[], DataFrame]] = {
         CARAVAN: lambda: spark.read.format("caravan").load(url=server.database.url, dbtable=table),
-        DEFAULTS: lambda: spark.read.jdbc(server.jdbc_url(), table, properties=properties),
+        DEFAULTS: lambda: spark.read.jdbc(jdbc_url(server.database), table, properties=properties),
         TUNED: lambda: spark.read.jdbc(
-            server.jdbc_url(), table, "l_orderkey", 1, last_key, THREADS, properties=properties
+            jdbc_url(server.database),
+            table,
+            "l_orderkey",
+            1,
+            last_key,
+            THREADS,
+            properties=properties,
         ),
         BY_HAND: lambda: spark.read.jdbc(
-            server.jdbc_url(), table, predicates=server.halves(table), properties=properties
+            jdbc_url(server.database), table, predicates=server.halves(table), properties=properties
         ),
     }
     if server.has_pages:
@@ -157,7 +164,7 @@ def writers(spark: SparkSession, server: Server, data: Dataset) -> list[Contende
             }
             source = "jdbc" if name in (DEFAULTS, TUNED) else "caravan"
             writer = frame.write.format(source).options(
-                url=server.jdbc_url(name == TUNED), **options
+                url=jdbc_url(database, name == TUNED), **options
             )
             writer.mode("append").save()
 
@@ -233,13 +240,18 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     copy.add_choices(parser, work=[*WORK], server=["postgres", "greenplum"])
 
 
-def run(options: argparse.Namespace) -> None:
+def session() -> AbstractContextManager[SparkSession]:
+    """With the connector and the JDBC driver."""
     settings = {
         "spark.jars": str(connector_jar()),
         "spark.driver.extraClassPath": classpath([DRIVER]),
         "spark.driver.memory": "4g",
     }
-    with spark_session(settings=settings, cores=THREADS) as spark:
+    return spark_session(settings=settings, cores=THREADS)
+
+
+def run(options: argparse.Namespace) -> None:
+    with session() as spark:
         print(f"\nSpark {spark.version}, local[{THREADS}]; medians of {options.runs} runs.")
         servers = [on_postgres()] if "postgres" in options.server else []
         if "greenplum" in options.server and (home := greenplum_home()):
