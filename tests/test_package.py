@@ -1,4 +1,4 @@
-"""The tarball, unpacked elsewhere and run with nothing of the environment; the recipe; the Tab key."""
+"""The tarball, run elsewhere with nothing of the environment; the recipe; generated docs."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tools import CHECKOUT
+from tools import CHECKOUT, chart
 from tools.spark_jar import version
 from tools.tarball import make_tarball
 
@@ -85,3 +85,8 @@ def test_bash_completes_commands_and_options(line, offered):
 def test_the_reference_of_commands_is_up_to_date(caravan):
     page = Path(__file__).parent.parent / "docs" / "commands.md"
     assert caravan("reference").stdout == page.read_text(), "run: caravan reference > " + page.name
+
+
+def test_the_chart_shows_the_figures_of_the_readme():
+    drawn = (CHECKOUT / "docs" / "speed.svg").read_text()
+    assert chart.draw() == drawn, "run: python -m tools.chart > docs/speed.svg"

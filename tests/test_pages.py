@@ -10,7 +10,6 @@ from spark_fixtures import Reading
 
 from harness.postgres import environment_bin, postgres_server, wait_until
 
-
 # Each makes a value of the numbers i and r, which lies in [0, 1).
 VALUES = {
     "boolean": "r < 0.5",
@@ -19,7 +18,8 @@ VALUES = {
     "bigint": "(r - 0.5) * 1.8e19",
     "real": "(ARRAY['NaN', '-Infinity', '-0', r::text])[i % 4 + 1]",
     "double precision": "(ARRAY['NaN', 'Infinity', '5e-324', (r * 1e300)::text])[i % 4 + 1]",
-    "date": "CASE WHEN i % 977 = 0 THEN 'infinity' ELSE date '0001-01-01' + (r * 9e5)::int - 99 END",
+    "date": """CASE WHEN i % 977 = 0 THEN 'infinity'
+        ELSE date '0001-01-01' + (r * 9e5)::int - 99 END""",
     "time": "time '00:00' + r * interval '24 hours'",
     "timestamp": "timestamp '1969-01-01' + r * interval '100 years'",
     "timestamptz": "CASE WHEN i % 991 = 0 THEN '-infinity' ELSE to_timestamp(r * 4e9) END",
@@ -31,8 +31,8 @@ VALUES = {
     "json": "json_build_array(i, r)",
     "numeric(15,2)": "CASE WHEN i % 983 = 0 THEN 'NaN' ELSE (r - 0.5) * 10 ^ (i % 13) END",
     "numeric(38,30)": "(r - 0.5)::numeric * 10::numeric(99,40) ^ (i % 37 - 30)",
-    "numeric": """(ARRAY['Infinity', '-Infinity', '0.000', '0', (r * 10 - 5) || 'e' || i % 600 - 300,
-        '-1e' || i % 600 - 300, i::text])[i % 7 + 1]""",
+    "numeric": """(ARRAY['Infinity', '-Infinity', '0.000', '0',
+        (r * 10 - 5) || 'e' || i % 600 - 300, '-1e' || i % 600 - 300, i::text])[i % 7 + 1]""",
 }
 
 
@@ -72,7 +72,8 @@ def vacuum(db):
     def is_marked():
         db.run("VACUUM t")
         return db.value(f"""
-            SELECT bool_and(flags & 4 > 0 OR upper = 0) FROM generate_series(0, {page_count(db) - 1}) n,
+            SELECT bool_and(flags & 4 > 0 OR upper = 0)
+            FROM generate_series(0, {page_count(db) - 1}) n,
                 tools.page_header(tools.get_raw_page('t', n))""")
 
     wait_until(is_marked, "all pages to be marked", timeout=20)
@@ -181,7 +182,8 @@ def test_one_moment_under_updates_vacuum_and_ddl(source, other_db, caravan):
 
     def transfer():
         a, b = chance.sample(range(1, 60001), 2)
-        return f"""UPDATE t SET amount = amount + 1, pad = left(pad || pad, {a % 200}) WHERE id = {a};
+        return f"""UPDATE t SET amount = amount + 1, pad = left(pad || pad, {a % 200})
+            WHERE id = {a};
             WITH gone AS (DELETE FROM t WHERE id = {b} RETURNING id, amount, pad)
             INSERT INTO t (id, amount, pad) SELECT id, amount - 1, pad FROM gone"""
 

@@ -28,7 +28,7 @@ def jar() -> Path:
 
 
 def conda() -> Path:
-    """Builds afresh, against the libraries that the package will ask for. dist/ becomes a channel."""
+    """Builds afresh, against the libraries that the package asks for. dist/ becomes a channel."""
     with tempfile.TemporaryDirectory() as folder:
         recipe = ["--recipe", str(CHECKOUT / "conda"), "--channel", "conda-forge"]
         command = ["rattler-build", "build", *recipe, "--output-dir", folder]
