@@ -375,3 +375,16 @@ def test_every_compressed_member_is_read_and_checked(load, db, name, pack):
         assert "damaged or cut short" in load(damaged, name=name, code=1).stderr
     load(whole, name=name)
     assert db.rows("table t") == [(1, "x"), (2, "y")]
+
+
+@pytest.mark.parametrize("value", ["$1.200", "$12,500"])
+def test_money_with_a_symbol_is_not_read_against_the_given_mark(load, db, value):
+    load(f"id;v\n1;{value}\n", "--decimal", ",", columns="id int, v money", code=1)
+    assert db.rows("table t") == []
+
+
+@pytest.mark.parametrize("member", [0, 1])
+def test_a_gzip_member_that_fails_its_checksum_is_refused(load, member):
+    members = [gzip.compress(text, compresslevel=0) for text in (b"a,b\n1,good\n", b"2,good\n")]
+    members[member] = members[member].replace(b"good", b"gold")
+    assert "damaged or cut short" in load(b"".join(members), name="in.csv.gz", code=1).stderr

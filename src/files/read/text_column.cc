@@ -20,6 +20,13 @@ Family SpelledAs(const pg::Type& type) {
   return type.name() == "money" ? Family::kNumeric : type.family();
 }
 
+/// The server reads an amount with a symbol, whatever the file's decimal mark is.
+bool IsAmbiguousMoney(pg::Cell cell) {
+  const size_t symbol = cell.find('$');
+  if (symbol == pg::Cell::npos) return false;
+  return IsAmbiguousNumber(Trim(std::string(cell).erase(symbol, 1)));
+}
+
 bool IsDate(Family family) { return family == Family::kDate || family == Family::kTimestamp; }
 
 /// Of the types that only a server judges, many take it: citext, tsvector, hstore.
@@ -113,6 +120,10 @@ std::optional<BadCell> TextColumn::RespellAsNumber(pg::Cell& cell, pg::Cells& ro
     const bool expected = habits_.decimal_mark && cell.find(mark) != std::string_view::npos;
     if (!mark_is_settled_ && !expected && IsAmbiguousNumber(cell)) {
       return Ambiguous("the mark may part decimals or thousands", kHint);
+    }
+    if (mark == ',' && IsAmbiguousMoney(cell)) {
+      return Ambiguous("an amount with $ has a decimal point, and this file a decimal comma",
+                       "leave out the $");
     }
     if (const auto number = RespellNumber(cell, mark)) {
       cell = Keep(*number, room);
