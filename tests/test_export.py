@@ -287,3 +287,27 @@ def test_what_does_not_exist_is_named(caravan, db, tmp_path, arguments, message)
     db.run("CREATE TABLE t (a integer)")
     assert message in caravan("copy", db, "t.csv", *arguments, code=1).stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_subquery_is_known_however_it_is_spaced(caravan, db):
+    create_numbers(db, 150_000)
+    db.run("CREATE TABLE ids AS SELECT id FROM numbers")
+    where = "id IN ( TABLE ids ORDER BY random() LIMIT 5000)"
+    assert len(ids(caravan, db, "--table", "numbers", "--where", where, "--jobs", 4)) == 5000
+
+
+def test_ranges_of_a_root_read_the_same_ctids_of_each_partition_once(caravan, db, reader):
+    role, limited = reader
+    db.run(f"""CREATE TABLE t (id int, filler text) PARTITION BY RANGE (id);
+               CREATE TABLE small PARTITION OF t FOR VALUES FROM (0) TO (40000);
+               CREATE TABLE large PARTITION OF t DEFAULT; GRANT SELECT ON t TO {role};
+               INSERT INTO t SELECT i, repeat('x', 100) FROM generate_series(1, 150000) i""")
+    assert ids(caravan, limited, "--table", "t", "--jobs", 3) == list(range(1, 150_001))
+
+
+def test_a_role_with_one_connection_is_told_of_it(caravan, db, reader):
+    role, limited = reader
+    create_numbers(db, 100_000)
+    db.run(f"GRANT SELECT ON numbers TO {role}; ALTER ROLE {role} CONNECTION LIMIT 1")
+    notes = caravan.json("copy", limited, "n.csv", "--table", "numbers", "--jobs", 3)["notes"]
+    assert "used fewer connections than --jobs" in "".join(notes)

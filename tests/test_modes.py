@@ -253,3 +253,21 @@ def test_a_column_that_changes_type_meanwhile_stops_the_load(caravan, t, tmp_pat
         ddl.execute("ALTER TABLE t ALTER id TYPE real")
     assert "have just changed" in copy.communicate()[1]
     assert contents(t, "t") == ["(1,a)", "(2,b)"]
+
+
+def test_names_that_would_fall_together_are_refused(caravan, t):
+    assert "both match column" in load(caravan, t, "id,ID\n3,4\n", "append", code=1).stderr
+    t.run(f"CREATE TABLE {'x' * 63} (id int)")
+    into = ["--into", "x" * 64, "--mode", "append"]
+    assert "63 bytes" in caravan("copy", "-", t, *into, input="id\n1\n", code=1).stderr
+    assert contents(t, "x" * 63) == []
+
+
+def test_a_trigger_that_changes_rows_is_named_and_verify_sees_its_work(caravan, t, tmp_path):
+    t.run("""CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql
+               AS 'BEGIN NEW.v = upper(NEW.v); RETURN NEW; END';
+             CREATE TRIGGER f BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()""")
+    (tmp_path / "t.csv").write_text("id,v\n3,c\n")
+    notes = caravan.json("copy", "t.csv", t, "--mode", "replace")["notes"]
+    assert "may change rows as they arrive" in "".join(notes)
+    caravan("verify", "t.csv", t, "--table", "t", code=3)

@@ -151,3 +151,12 @@ def test_a_wide_arrow_file_is_not_written_in_crumbs(caravan, tmp_path):
     written = pa.ipc.open_file(tmp_path / "out.arrow")
     assert written.num_record_batches == 1
     assert written.read_all().equals(table)
+
+
+def test_int96_values_before_1970_are_exact(caravan, db, tmp_path):
+    moments = [datetime(1969, 12, 31, 23, 59, 59, 999999), datetime(1700, 1, 1, 0, 0, 0, 1)]
+    table = pa.table({"at": pa.array(moments, pa.timestamp("us"))})
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(table, tmp_path / "in.parquet", **options)
+    caravan("copy", "in.parquet", db, "--into", "t")
+    assert db.rows("select at::timestamp from t order by 1 desc") == [(at,) for at in moments]

@@ -307,3 +307,14 @@ def test_long_chains_get_a_new_base(mirror, source, caravan):
     source.run("DELETE FROM t WHERE id = 2")
     mirror.sync()
     mirror.assert_same("t")
+
+
+def test_the_stream_has_neither_the_encoding_nor_the_search_path_of_the_source(caravan, logical):
+    with logical.fresh_database("TEMPLATE template0 LOCALE 'C' ENCODING LATIN1") as source:
+        source.run("CREATE TABLE t (id int PRIMARY KEY, v text, r regclass)")
+        mirror = Mirror(caravan, source, None)
+        for id in (1, 2):  # By the copy, and by the stream.
+            source.run(f"INSERT INTO t VALUES ({id}, chr(233), 't')")
+            mirror.sync()
+    rows = caravan("copy", mirror.store, "-", "--table", "t", "--no-header").stdout
+    assert sorted(rows.split()) == ["1,é,public.t", "2,é,public.t"]

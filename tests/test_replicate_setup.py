@@ -201,3 +201,20 @@ def test_another_slot_or_producer_is_left_alone(mirror, source, caravan):
     assert mirror.sync()["slot"] == "ours"
     assert "a table has one producer" in mirror.refusal("--slot", "second")
     assert sorted(slots(source)) == [("ours",), ("theirs",)]
+
+
+@pytest.mark.parametrize(
+    ("publication", "message"),
+    [
+        ("t WITH (publish_via_partition_root = true)", "hides partitions"),
+        ("t1 (id)", "has a filter or a column list"),
+    ],
+)
+def test_a_publication_that_would_hide_changes_is_refused(mirror, source, publication, message):
+    if int(source.value("SHOW server_version_num")) < 150000:
+        pytest.skip("this PostgreSQL has no column lists")
+    source.run(f"""
+        CREATE TABLE t (id int PRIMARY KEY, v text) PARTITION BY LIST (id);
+        CREATE TABLE t1 PARTITION OF t DEFAULT; CREATE PUBLICATION p FOR TABLE {publication}""")
+    assert message in mirror.refusal("--publication", "p")
+    assert slots(source) == []

@@ -403,3 +403,30 @@ def test_a_detached_partition_becomes_a_table(caravan, db, other_db):
         CREATE TABLE p2 PARTITION OF p FOR VALUES IN (2); INSERT INTO p VALUES (1), (2)""")
     both.sync("ALTER TABLE p DETACH PARTITION p1")
     both.check("p", "p1")
+
+
+def test_partitions_with_other_bounds_are_not_paired_by_name(pair):
+    layout = """CREATE TABLE p (k int, v text) PARTITION BY RANGE (k);
+                CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (0) TO ({0});
+                CREATE TABLE p2 PARTITION OF p FOR VALUES FROM ({0}) TO (100)"""
+    pair.target.run(layout.format(20))
+    pair.sync(layout.format(50) + "; INSERT INTO p SELECT generate_series(0, 99), 'old'")
+    pair.save("UPDATE p2 SET v = 'new'", "--table", "p", "--partition", "p2")
+    pair.restore()
+    pair.check("p")
+
+
+@pytest.mark.parametrize("options", [[], ["--mode", "replace"]])
+def test_damage_leaves_a_filled_target_as_it_was(pair, tmp_path, options):
+    pair.save(TWO, "--table", "t")
+    pair.restore()
+    before, old = contents(pair.target, "t"), set((tmp_path / "store").rglob("*.parquet"))
+    pair.save("UPDATE t SET v = v || '!'", "--table", "t")
+    [file] = set((tmp_path / "store").rglob("*.parquet")) - old
+    data = bytearray(file.read_bytes())
+    data[len(data) // 2] ^= 1
+    file.unlink()
+    file.write_bytes(data)
+    assert file.name in pair.restore(*options, code=1)["error"]
+    assert contents(pair.target, "t") == before
+    assert not leftovers(pair.target)

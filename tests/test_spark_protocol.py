@@ -268,3 +268,26 @@ def test_no_error_repeats_a_password(warehouse, caravan):
         assert "s3cret" not in reply["error"] + reply["hint"]
     child = caravan("spark", input='{"password": "s3cret"\n', code=1)
     assert "s3cret" not in child.stdout + child.stderr
+
+
+def test_schemas_that_trade_names_never_give_the_other_table(warehouse, caravan):
+    warehouse.run("CREATE SCHEMA live; CREATE TABLE live.t AS SELECT 1 id")
+    reading = Reading(caravan, warehouse, dbtable="live.t")
+    warehouse.run("""ALTER SCHEMA live RENAME TO old;
+                     CREATE SCHEMA live; CREATE TABLE live.t AS SELECT 2 id""")
+    with pytest.raises(AssertionError, match="was renamed"):  # The task's reply is an error.
+        reading.ids()
+
+
+def test_a_table_that_is_swapped_before_its_lock_is_read_by_its_name(warehouse, caravan):
+    warehouse.run("CREATE TABLE t AS SELECT 1 id")
+    reading = Reading(caravan, warehouse)
+    reading.holder.end()
+    with warehouse.connect(autocommit=False) as swap:
+        swap.execute("ALTER TABLE t RENAME TO old; TRUNCATE old; CREATE TABLE t AS SELECT 2 id")
+        request = {"plan": reading.plan, "folder": str(caravan.folder), **reading.request}
+        reading.holder = Child(caravan, "hold", **request)
+        wait_until(lambda: caravan_sessions(warehouse, "wait_event_type = 'Lock'"))
+    assert reading.holder.receive()["locked"]
+    reading.holder.receive()
+    assert reading.ids() == [[2]]

@@ -276,3 +276,21 @@ def test_a_missing_or_foreign_program_is_a_clear_error(spark, warehouse):
         read(spark, warehouse, binary="/nowhere/caravan")
     with pytest.raises(Exception, match=r"(?s)false ended with status 1.*the jar needs caravan"):
         read(spark, warehouse, binary="false")
+
+
+def test_a_nested_array_never_becomes_null(spark, warehouse):
+    warehouse.create("id int, grid int[]", "VALUES (1, '{{1,2},{3,4}}')")
+    with pytest.raises(Exception, match=r'(?s)column "grid".*customSchema'):
+        read(spark, warehouse).collect()
+    assert read(spark, warehouse, customSchema="grid STRING").first().grid == "{{1,2},{3,4}}"
+
+
+def test_a_waiting_snapshot_expires(spark, warehouse):
+    warehouse.create_numbers(100)
+    options = {"partitionColumn": "id", "numPartitions": 2, "snapshotTimeout": "1s"}
+    frame = read(spark, warehouse, **options).cache()
+    assert len(frame.take(1)) == 1
+    warehouse.wait_until_left_alone()
+    with pytest.raises(Exception, match="could be lost or doubled"):
+        ids(frame)
+    frame.unpersist()

@@ -181,3 +181,23 @@ def test_one_huge_value(caravan, db):
     caravan("copy", db, "t.parquet", "--table", "t")
     caravan("copy", "t.parquet", db, "--into", "back")
     assert db.value("SELECT count(*) FROM t JOIN back USING (id, v)") == 2
+
+
+def test_the_money_locale_and_the_timeouts_are_pinned(caravan, db):
+    """By the settings, since a machine need have no locale but C."""
+    odd = "-c lc_monetary=POSIX -c statement_timeout=1h -c idle_in_transaction_session_timeout=1h"
+    pinned = {
+        "lc_monetary": "C",
+        "statement_timeout": "0",
+        "idle_in_transaction_session_timeout": "0",
+        "tcp_keepalives_idle": "60",  # Which frees the locks of a machine that has vanished.
+    }
+    query = "SELECT " + ", ".join(f"current_setting('{name}') {name}" for name in pinned)
+    result = caravan("copy", db, "-", "--query", query, "--no-header", env={"PGOPTIONS": odd})
+    assert result.stdout.strip().split(",") == list(pinned.values())
+
+
+def test_the_search_path_does_not_spell_a_name(caravan, db):
+    db.run("CREATE SCHEMA s; CREATE TABLE s.a (); CREATE TABLE t AS SELECT 's.a'::regclass r")
+    path = {"PGOPTIONS": "-c search_path=s,public"}
+    assert caravan("copy", db, "-", "--table", "t", env=path).stdout == "r\ns.a\n"

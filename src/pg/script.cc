@@ -94,6 +94,14 @@ std::vector<Word> OuterWords(std::string_view sql) {
   return words;
 }
 
+bool HasWord(std::string_view sql, std::string_view word) {
+  for (size_t length = 0; !sql.empty(); sql.remove_prefix(length)) {
+    length = std::min(TokenLength(sql), sql.size());
+    if (length == word.size() && ToLower(sql.substr(0, length)) == word) return true;
+  }
+  return false;
+}
+
 size_t FindOuterWords(std::string_view sql, std::string_view first, std::string_view second) {
   const std::vector<Word> words = OuterWords(sql);
   for (size_t i = 0; i < words.size(); ++i) {

@@ -18,7 +18,10 @@ struct Word {
 /// The keywords and bare names that are outside quotes, comments and brackets.
 std::vector<Word> OuterWords(std::string_view sql);
 
-/// Where such a word is `first`, and the next `second` if that is given; npos if nowhere.
+/// Whether `word`, in lower case, is anywhere outside quotes and comments.
+bool HasWord(std::string_view sql, std::string_view word);
+
+/// Where an outer word is `first`, and the next `second` if that is given; npos if nowhere.
 size_t FindOuterWords(std::string_view sql, std::string_view first, std::string_view second = {});
 
 }  // namespace caravan::pg

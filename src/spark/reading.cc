@@ -15,8 +15,8 @@
 
 namespace caravan::warehouse {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece::Pages, schema, name, count, from, to)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece::Read, host, port, snapshot, sql, pages)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece::Pages, count, from, to)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece::Read, host, port, snapshot, sql, schema, name, oid, pages)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece, reads, key, bytes)
 
 }  // namespace caravan::warehouse

@@ -66,10 +66,8 @@ struct Outline {
 
 /// All that another process needs to read some of the rows, as often as it likes.
 struct Piece {
-  /// For the route by pages: all the rows on some pages of one relation.
+  /// For the route by pages: all the rows on some pages of the relation.
   struct Pages {
-    std::string schema;
-    std::string name;
     int64_t count = 0;  // All that it has; 0 if only the SQL gives the rows.
     int64_t from = 0;
     int64_t to = -1;  // -1 for all the rest.
@@ -80,6 +78,9 @@ struct Piece {
     std::string port;
     std::string snapshot;
     std::string sql;
+    std::string schema;  // Of the relation that it reads, unless that is a query.
+    std::string name;
+    uint32_t oid = 0;
     Pages pages;
   };
 

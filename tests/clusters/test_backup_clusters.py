@@ -192,3 +192,20 @@ def test_citus_goes_on_past_a_table_that_fails(citus_db, caravan):
     document = caravan.json("backup", url, "store", code=1)
     assert kinds(document) == {"a": "snapshot", "m": "failed", "z": "snapshot"}
     assert stored(caravan, "z") == live(citus_db, "z")
+
+
+@pytest.mark.parametrize("storage", [ROW_STORE, COLUMN_STORE])
+def test_a_change_to_any_file_of_any_segment_is_seen(gp_db, caravan, storage):
+    create(gp_db, "t", storage)
+    caravan("backup", gp_db, "store")
+    for id in range(100, 104):  # Of both segments.
+        with gp_db.connect(autocommit=False) as holder:
+            holder.execute("INSERT INTO t VALUES (0, 0, 'holds the first file')")
+            gp_db.run(f"INSERT INTO t VALUES ({id}, 0, 'in the second')")
+            holder.rollback()
+        caravan("backup", gp_db, "store")
+        assert stored(caravan, "t") == live(gp_db, "t")
+    gp_db.run("DELETE FROM t WHERE id > 100")
+    gp_db.run("VACUUM t")
+    caravan("backup", gp_db, "store")
+    assert stored(caravan, "t") == live(gp_db, "t")

@@ -359,3 +359,43 @@ def test_to_and_from_greenplum(caravan, gp_db, gp3_db, citus_db, route):
     assert layout_of(gp3_db)[0] == "DISTRIBUTED BY (id)"
     assert rows_of(gp3_db) == rows_of(citus_db) == rows_of(gp_db)
     caravan("verify", gp_db, citus_db)
+
+
+def test_a_partitioned_table_of_one_shard_can_be_read_by_its_root(caravan, citus_db):
+    citus_db.run("CREATE SCHEMA tenant; SELECT citus_schema_distribute('tenant')")
+    citus_db.run("CREATE TABLE tenant.t (id int) PARTITION BY LIST (id)")
+    citus_db.run("CREATE TABLE tenant.one PARTITION OF tenant.t FOR VALUES IN (1)")
+    citus_db.run("CREATE TABLE tenant.rest PARTITION OF tenant.t DEFAULT")
+    citus_db.run("INSERT INTO tenant.t VALUES (1), (2)")
+    choice = ["--table", "tenant.t", "--where", "id IN (SELECT id FROM tenant.t)"]
+    assert caravan.json("copy", citus_db, "a.csv", *choice)["rows"] == 2
+    error = caravan("copy", citus_db, "b.csv", *choice, "--exclude", "tenant.one", code=1).stderr
+    assert "cannot leave out partitions" in error
+
+
+def test_a_move_of_a_table_of_one_shard_during_an_export(caravan, citus_db, tmp_path):
+    for schema, rows in (("a", 60_000), ("b", 1000)):  # They go to the workers in turn.
+        citus_db.run(f"CREATE SCHEMA {schema}; SELECT citus_schema_distribute('{schema}')")
+        create_numbers(citus_db, rows, f"{schema}.t")
+    copy = caravan.start("copy", citus_db, "out", "--max-rate", "2MiB", "--jobs", 1)
+    wait_until(lambda: caravan_sessions(citus_db, "query = 'ROLLBACK'"))
+    move_a_shard(citus_db, "b.t", "block_writes")
+    error = copy.communicate()[1]
+    if copy.returncode == 0:
+        assert pq.read_metadata(tmp_path / "out/b.t.parquet").num_rows == 1000
+    else:
+        assert "was moved while it was read" in error
+        assert list(tmp_path.iterdir()) == []
+
+
+def test_a_large_columnar_table_is_not_cut_by_ctid(caravan, citus_db):
+    citus_db.run("CREATE EXTENSION IF NOT EXISTS citus_columnar")
+    citus_db.run("""CREATE TABLE t USING columnar
+                    AS SELECT i, sha256(int4send(i)) FROM generate_series(1, 400000) i""")
+    assert caravan.json("copy", citus_db, "t.parquet", "--jobs", 3)["rows"] == 400_000
+
+
+def test_a_query_says_that_it_has_no_one_moment(caravan, citus_db):
+    distribute(citus_db, "numbers", 10)
+    notes = caravan.json("copy", citus_db, "n.csv", "--query", "TABLE numbers")["notes"]
+    assert "each worker at its own moment" in "".join(notes)

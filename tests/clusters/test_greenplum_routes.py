@@ -174,7 +174,8 @@ def test_schemas_that_trade_names_never_give_the_other_table(caravan, gp_db, tmp
     copy = caravan.start(
         "copy", gp_db, "out", *tables, "--route", route, "--jobs", 1, "--max-rate", "1MiB"
     )
-    wait_until(lambda: caravan_sessions(gp_db, "query ~ '^(INSERT|COPY).*numbers|^DROP EXTERNAL'"))
+    reading = "query ~ '^((INSERT|COPY).*numbers|DROP EXTERNAL|$)' AND xact_start IS NOT NULL"
+    wait_until(lambda: caravan_sessions(gp_db, reading))
     gp_db.run("""ALTER SCHEMA live RENAME TO old;
         CREATE SCHEMA live; CREATE TABLE live.t AS SELECT 2 id""")
     assert "the schema of live.t was renamed" in copy.communicate()[1]

@@ -47,7 +47,7 @@ std::vector<Table> Describe(pg::Connection& session, std::span<const Found* cons
   postgres::Dialect dialect = postgres::Dialect::For(session.server_version());
   dialect.bytes = "0";  // Measuring takes a lock.
   std::vector<Table> described;
-  for (auto& [table, definition] : postgres::ReadTables(session, dialect, relations)) {
+  for (auto& [table, definition, has_shards] : postgres::ReadTables(session, dialect, relations)) {
     const Found& found = *tables[described.size()];
     for (Definition::Member& member : definition->members) {
       member.is_read = found.members.contains(member.oid);

@@ -78,20 +78,6 @@ bool StagesBeside(const Table& target, const std::vector<std::string>& key) {
          (key.empty() || std::ranges::count(key, definition.distribution.key.front()) > 0);
 }
 
-/// Read by its root, a table's partitions are told by their OIDs, and the shards have others.
-void RequireNoOids(const postgres::Scan& scan) {
-  const Definition* const definition = scan.table.definition.get();
-  if (definition == nullptr || definition->distribution.kind == Distribution::Kind::kNone ||
-      scan.whole_condition.empty() || !scan.where.starts_with(scan.whole_condition)) {
-    return;
-  }
-  throw Error(
-      fmt::format("cannot leave out partitions of {}, which must be read whole: it has row "
-                  "security, the role may not read each partition, or --where has a subquery",
-                  scan.table.name.label()),
-      "choose the rows with --where, in place of --exclude");
-}
-
 }  // namespace
 
 Citus::Citus(pg::Connection connection, const warehouse::Access& access, Job& job)
@@ -282,7 +268,6 @@ std::shared_ptr<postgres::Snapshot> Citus::TakeSnapshot(
 
 std::unique_ptr<warehouse::TableSource> Citus::OpenScan(postgres::Scan scan) {
   const std::string label = scan.table.definition ? scan.table.name.label() : "the query";
-  RequireNoOids(scan);
   std::string preference = WhyUnsharded(scan.table.definition.get());
   std::string obstacle = Clause("cannot be taken: {}", preference);
   if (preference.empty() && scan.bytes() < postgres::kLargeTableBytes) {

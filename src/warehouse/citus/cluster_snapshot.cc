@@ -19,6 +19,7 @@ WriterPause::WriterPause(pg::Connection session, std::span<const TableName> tabl
   Lock(tables, job);
   // Only now, since a shard that moved before the pause has had writes at its new place.
   shards_ = ReadShards(session_, tables);
+  lone_shards_ = ReadShards(session_, tables, Spread::kOneShard);
 }
 
 void WriterPause::Lock(std::span<const TableName> tables, Job& job) {
@@ -59,10 +60,14 @@ void WriterPause::Lock(std::span<const TableName> tables, Job& job) {
 void WriterPause::Release() { session_.Execute("ROLLBACK"); }
 
 void WriterPause::RequireUnmoved(const TableName& table) {
+  const bool is_lone = lone_shards_.contains(table);
+  if (!is_lone && !shards_.contains(table)) return;
+  const Shards& known = is_lone ? lone_shards_ : shards_;
   const std::scoped_lock lock(mutex_);
-  for (const auto& [name, shards] : ReadShards(session_, {&table, 1})) {
-    const auto before = shards_.find(name);
-    if (before == shards_.end() || before->second != shards) {
+  for (const auto& [name, shards] :
+       ReadShards(session_, {&table, 1}, is_lone ? Spread::kOneShard : Spread::kHashed)) {
+    const auto before = known.find(name);
+    if (before == known.end() || before->second != shards) {
       throw Unreadable(fmt::format("a shard of {} was moved while it was read", name.label()),
                        "run the command again");
     }
@@ -125,7 +130,7 @@ void ClusterSnapshot::AllowFailures() {
 }
 
 void ClusterSnapshot::Confirm(const Table& table) {
-  if (table.definition && table.definition->is_hashed()) pause_->RequireUnmoved(table.name);
+  if (table.definition) pause_->RequireUnmoved(table.name);
 }
 
 std::optional<std::vector<postgres::Scan>> ClusterSnapshot::Split(

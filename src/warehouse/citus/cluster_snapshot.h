@@ -32,6 +32,7 @@ class WriterPause {
   pg::Connection session_;
   std::mutex mutex_;
   Shards shards_;
+  Shards lone_shards_;
 };
 
 /// One moment of a whole cluster: on the coordinator, and on the workers if `workers` is given.

@@ -6,27 +6,29 @@
 
 namespace caravan::citus {
 
-Shards ReadShards(pg::Connection& session, std::span<const TableName> tables) {
+Shards ReadShards(pg::Connection& session, std::span<const TableName> tables, Spread spread) {
   std::vector<std::string> names;
   for (const TableName& table : tables) names.push_back(table.sql());
   Shards shards;
-  for (const auto row : session.Query(R"(
+  for (const auto row :
+       session.Query(R"(
       WITH RECURSIVE tree(oid) AS (
         SELECT unnest($1::regclass[])::oid
         UNION SELECT inhrelid FROM tree JOIN pg_catalog.pg_inherits ON inhparent = oid)
       SELECT DISTINCT ON (c.oid, shardminvalue::int) nspname, relname,
              (SELECT part FROM unnest(parse_ident(shard_name(c.oid, shardid)))
               WITH ORDINALITY p(part, place) ORDER BY place DESC LIMIT 1),
-             shardminvalue, shardmaxvalue, nodename, nodeport
+             coalesce(shardminvalue, '0'), coalesce(shardmaxvalue, '0'), nodename, nodeport
       FROM tree JOIN pg_catalog.pg_class c USING (oid)
       JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-      JOIN pg_catalog.pg_dist_partition d ON d.logicalrelid = c.oid AND partmethod = 'h'
+      JOIN pg_catalog.pg_dist_partition d ON d.logicalrelid = c.oid AND partmethod = $2
+                                         AND repmodel <> 't'
       JOIN pg_catalog.pg_dist_shard s ON s.logicalrelid = c.oid
       LEFT JOIN (pg_catalog.pg_dist_placement JOIN pg_catalog.pg_dist_node USING (groupid))
         p USING (shardid)
       ORDER BY c.oid, shardminvalue::int,
                (shardstate = 1 AND noderole = 'primary' AND isactive) DESC, placementid)",
-                                      {pg::ArrayLiteral(names)})) {
+                     {pg::ArrayLiteral(names), spread == Spread::kHashed ? "h" : "n"})) {
     shards[{row.Text(0), row.Text(1)}].push_back({{row.Text(0), row.Text(2)},
                                                   static_cast<int32_t>(row.Int(3)),
                                                   static_cast<int32_t>(row.Int(4)),
@@ -59,7 +61,8 @@ void ReadLayouts(pg::Connection& session, std::span<postgres::Draft> drafts) {
     }
     layouts[row.Int(0)] = distribution;
   }
-  for (const postgres::Draft& draft : drafts) {
+  for (postgres::Draft& draft : drafts) {
+    draft.has_shards = layouts.contains(draft.definition->oid);
     draft.definition->distribution = layouts[draft.definition->oid];
   }
 }

@@ -31,8 +31,12 @@ struct Shard {
 /// For each hash-distributed table, its shards in the order of their hashes.
 using Shards = std::map<TableName, std::vector<Shard>>;
 
-/// The shards of these tables, and of their partitions.
-Shards ReadShards(pg::Connection& session, std::span<const TableName> tables);
+/// Reference tables, which are on every node, are neither.
+enum class Spread : std::uint8_t { kHashed, kOneShard };
+
+/// The shards of those of these tables, and of their partitions, that are spread so.
+Shards ReadShards(pg::Connection& session, std::span<const TableName> tables,
+                  Spread spread = Spread::kHashed);
 
 /// For postgres::Dialect.
 void ReadLayouts(pg::Connection& session, std::span<postgres::Draft> drafts);

@@ -24,7 +24,6 @@ std::map<TableName, uint32_t> LookUp(pg::Connection& session, const Dialect& dia
     schemas.push_back(name.schema);
     tables.push_back(name.name);
   }
-  std::map<TableName, uint32_t> oids;
   const std::string sql = fmt::format(
       R"(SELECT nspname, relname, c.oid
          FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
@@ -33,6 +32,7 @@ std::map<TableName, uint32_t> LookUp(pg::Connection& session, const Dialect& dia
       dialect.is_stored);
   std::ranges::sort(schemas);
   schemas.erase(std::ranges::unique(schemas).begin(), schemas.end());
+  std::map<TableName, uint32_t> oids;
   for (const auto row : session.Query(sql, {pg::ArrayLiteral(schemas), pg::ArrayLiteral(tables)})) {
     oids[{row.Text(0), row.Text(1)}] = static_cast<uint32_t>(row.Int(2));
   }
@@ -201,10 +201,8 @@ class TableReader final : public warehouse::Backup {
   void Plan(const Draft& draft, const std::set<TableName>& chosen, Survey& survey) {
     const Scan scan = ScanOwnRows(draft, {});
     const std::vector<Member>& members = draft.definition->members;
-    std::map<TableName, uint32_t> oids;
     std::set<TableName> shells;
     for (const Member& member : members) {
-      oids[member.name] = member.oid;
       if (member.is_partition) shells.insert(members[member.parent].name);
       if (member.is_read || !members[member.parent].is_read) continue;
       if (member.is_partition) {
@@ -219,7 +217,7 @@ class TableReader final : public warehouse::Backup {
       if (part.from == scan.whole.from) {
         leaves.push_back({0, part});
       } else if (part.bytes > 0 || !shells.contains(part.name)) {
-        leaves.push_back({oids.at(part.name), part});
+        leaves.push_back({part.oid, part});
       }
     }
   }

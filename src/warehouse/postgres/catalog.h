@@ -20,6 +20,7 @@ namespace caravan::postgres {
 struct Draft {
   Table table;
   std::shared_ptr<Definition> definition;
+  bool has_shards = false;  // Other relations hold its rows, even if it is not distributed.
 };
 
 /// Where the catalogs of PostgreSQL's versions and relatives differ: SQL for pg_class row `c`.

@@ -52,15 +52,14 @@ pg::Pool::Lease ScanSource::Reader(const Scan& piece, const Scan::Part& part) co
 void ScanSource::RequireUnswapped(const Scan& piece, const Scan::Part& part,
                                   pg::Pool::Lease& reader) const {
   try {
-    if (part.name.name.empty() || !IsSwapped(*reader, part.name)) return;
+    RequireSameRelation(*reader, part.name, part.oid);
   } catch (const pg::ServerError& error) {
     piece.snapshot->Mend(reader, error);
     ThrowUnreadable(error);
+  } catch (const Unreadable&) {
+    reader.reset();
+    throw;
   }
-  reader.reset();
-  throw Unreadable(
-      fmt::format("the schema of {} was renamed while it was being read", part.name.label()),
-      "run the command again");
 }
 
 void ScanSource::ThrowUnreadable(const pg::ServerError& error) const {

@@ -1,6 +1,10 @@
 #include "warehouse/postgres/interference.h"
 
+#include <fmt/format.h>
+
 #include <ranges>
+
+#include "core/pump.h"
 
 namespace caravan::postgres {
 
@@ -31,13 +35,11 @@ bool HasLockedTooLate(pg::Connection& leader) {
               .empty();
 }
 
-bool IsSwapped(pg::Connection& session, const TableName& name) {
-  return !session
-              .Query(R"(
-      SELECT 1 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-      WHERE nspname = $1 AND relname = $2 AND c.oid <> $3::regclass)",
-                     {name.schema, name.name, name.sql()})
-              .empty();
+void RequireSameRelation(pg::Connection& session, const TableName& name, uint32_t oid) {
+  if (oid == 0 || session.Query("SELECT $1::regclass::oid", {name.sql()})[0].Int(0) == oid) return;
+  throw Unreadable(
+      fmt::format("the schema of {} was renamed while it was being read", name.label()),
+      "run the command again");
 }
 
 void RetryUntilUndisturbed(const std::function<bool()>& attempt) {

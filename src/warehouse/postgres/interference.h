@@ -17,9 +17,9 @@ bool AreAsListed(pg::Connection& leader, std::span<const Relation> relations);
 /// That can befall those that LOCK TABLE does not take: the tables of a view or a subquery.
 bool HasLockedTooLate(pg::Connection& leader);
 
-/// Whether `name` now leads `session` to another relation than in its snapshot. No lock keeps two
-/// schemas from trading names.
-bool IsSwapped(pg::Connection& session, const TableName& name);
+/// Throws Unreadable if `name` now leads `session` to another relation than `oid`, unless that is
+/// 0. No lock keeps two schemas from trading names.
+void RequireSameRelation(pg::Connection& session, const TableName& name, uint32_t oid);
 
 /// Calls `attempt` until it has taken a snapshot that nothing interfered with, and returns true.
 void RetryUntilUndisturbed(const std::function<bool()>& attempt);

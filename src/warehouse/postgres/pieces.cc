@@ -5,6 +5,7 @@
 
 #include "changes/passes.h"
 #include "pg/settings.h"
+#include "warehouse/postgres/interference.h"
 #include "warehouse/postgres/page_source.h"
 #include "warehouse/postgres/sharing.h"
 
@@ -100,28 +101,27 @@ std::optional<Route> ReadPiece(const Opener& open, const Subject& subject,
   Route route;
   for (const Piece::Read& read : piece.reads) {
     const postgres::Visit& visit = visits.at({read.host, read.port});
+    const TableName name{read.schema, read.name};
     postgres::Scan scan{.table = {.name = subject.table, .columns = columns},
                         .parts = {{.bytes = piece.bytes}},
                         .query = read.sql,
                         .snapshot = visit.snapshot};
     if (const Piece::Pages& pages = read.pages; pages.count > 0) {
-      const TableName name{pages.schema, pages.name};
       scan.query.clear();
       scan.parts = {
           {.from = "ONLY " + name.sql(), .pages = pages.count, .copyable = true, .name = name}};
       const postgres::PageRange range{pages.from,
                                       pages.to < 0 ? std::nullopt : std::optional(pages.to)};
       route = postgres::ReadPages(std::move(scan), range, job, handle);
-      continue;
-    }
-    if (columns.empty() || !postgres::Sharing::Of(visit.server()).HasRoutesForPieces()) {
+    } else if (columns.empty() || !postgres::Sharing::Of(visit.server()).HasRoutesForPieces()) {
       postgres::ReadByCopy(std::move(scan), job, handle);
-      continue;
+    } else {
+      scan.table.definition = definition;
+      const auto source = visit.server().OpenScan(std::move(scan));
+      route = source->route();
+      changes::ReadAll(*source, handle);
     }
-    scan.table.definition = definition;
-    const auto source = visit.server().OpenScan(std::move(scan));
-    route = source->route();
-    changes::ReadAll(*source, handle);
+    postgres::RequireSameRelation(visit.snapshot->leader(), name, read.oid);
   }
   return route;
 }

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "pg/script.h"
 #include "warehouse/postgres/sharing.h"
 
 namespace caravan::postgres {
@@ -41,13 +42,21 @@ void CheckCondition(Scan scan, const std::string& where) {
 
 /// A subquery with a limit or a random order would choose other rows for each slice.
 bool MayHaveSubquery(const std::string& where) {
-  const std::string lower = ToLower(where);
-  return lower.find("select") != std::string::npos || lower.find("(table") != std::string::npos;
+  return pg::HasWord(where, "select") || pg::HasWord(where, "table");
 }
 
 /// The root would also show a table that is attached meanwhile, which its lock does not prevent.
-void ReadByRoot(Scan& scan, const Definition& definition) {
-  const bool has_one_server = definition.distribution.kind == Definition::Distribution::Kind::kNone;
+void ReadByRoot(Scan& scan, const Draft& draft) {
+  const Definition& definition = *draft.definition;
+  if (draft.has_shards && !scan.whole_condition.empty()) {  // Shards have other OIDs.
+    throw Error(
+        fmt::format("cannot leave out partitions of {}, which must be read whole: it has row "
+                    "security, the role may not read each partition, or --where has a subquery",
+                    scan.table.name.label()),
+        "choose the rows with --where, in place of --exclude");
+  }
+  const bool has_one_server =
+      definition.distribution.kind == Definition::Distribution::Kind::kNone && !draft.has_shards;
   if (has_one_server && definition.is_table() && definition.root().readable) {
     auto read = definition.members | std::views::filter(&Member::is_read) |
                 std::views::transform(&Member::oid);
@@ -106,7 +115,8 @@ Scan ScanTable(const Draft& draft, const Selection& selection, const std::set<Ta
   Definition& definition = *draft.definition;
   const bool has_ranges = scan.snapshot->leader().server_version() >= kFirstVersionWithTidRanges;
 
-  Scan::Part& whole = scan.whole = {.from = table.name.sql(), .name = table.name};
+  Scan::Part& whole =
+      scan.whole = {.from = table.name.sql(), .name = table.name, .oid = definition.oid};
   std::vector<std::string> unwanted;
   bool all_heap = has_ranges;
   bool separately = !definition.has_row_security;
@@ -131,6 +141,7 @@ Scan ScanTable(const Draft& draft, const Selection& selection, const std::set<Ta
          .bytes = member.bytes,
          .copyable = member.kind == 'r',
          .name = member.name,
+         .oid = member.oid,
          .lockable = member.kind == 'r' && member.readable});
     all_heap = all_heap && member.is_heap;
     whole.pages = std::max(whole.pages, member.pages);
@@ -145,11 +156,11 @@ Scan ScanTable(const Draft& draft, const Selection& selection, const std::set<Ta
   // Grants and policies are often on the root alone. A range of ctids then cuts every member.
   if (scan.parts.empty() || (!separately && definition.members.size() > 1)) {
     scan.parts.clear();
-    ReadByRoot(scan, definition);
+    ReadByRoot(scan, draft);
   }
   CheckCondition(scan, selection.where);
   if (MayHaveSubquery(selection.where)) {
-    ReadByRoot(scan, definition);
+    ReadByRoot(scan, draft);
     scan.parts.front().pages = 0;
     scan.indivisible = true;
     scan.snapshot->leader().Query("EXPLAIN " + scan.SelectSql());  // Locks the subquery's tables.
@@ -164,7 +175,8 @@ void Measure(Scan& scan) {
   names.reserve(scan.parts.size());
   for (const Scan::Part& part : scan.parts) names.push_back(part.name.sql());
   const pg::Result sizes = session.Query(R"(
-    SELECT pg_table_size(name), pg_relation_size(name) / current_setting('block_size')::int
+    SELECT pg_table_size(name), pg_relation_size(name) / current_setting('block_size')::int,
+           name::oid
     FROM unnest($1::regclass[]) WITH ORDINALITY part(name, place) ORDER BY place)",
                                          {pg::ArrayLiteral(names)});
   const bool has_ranges = session.server_version() >= kFirstVersionWithTidRanges &&
@@ -172,6 +184,7 @@ void Measure(Scan& scan) {
   for (int i = 0; i < sizes.size(); ++i) {
     scan.parts[i].bytes = sizes[i].Int(0);
     scan.parts[i].pages = has_ranges ? sizes[i].Int(1) : 0;
+    scan.parts[i].oid = static_cast<uint32_t>(sizes[i].Int(2));
   }
 }
 

@@ -20,6 +20,7 @@ struct Scan {
     int64_t bytes = 0;
     bool copyable = false;  // COPY takes it by name, which is quicker than by a query.
     TableName name;
+    uint32_t oid = 0;       // 0 for a query.
     bool lockable = false;  // By LOCK TABLE, with this role's privileges.
   };
 
@@ -50,7 +51,7 @@ Scan ScanTable(const Draft& draft, const Selection& selection, const std::set<Ta
                std::span<const TablePattern> excluded, std::shared_ptr<Snapshot> snapshot,
                Job& job);
 
-/// Finds the sizes of parts that are relations on the snapshot's server.
+/// Finds the sizes and OIDs of parts that are relations on the snapshot's server.
 void Measure(Scan& scan);
 
 Scan ScanQuery(const Selection& selection, const Dialect& dialect,

@@ -9,6 +9,7 @@
 
 #include "warehouse/postgres/cuts.h"
 #include "warehouse/postgres/hidden.h"
+#include "warehouse/postgres/interference.h"
 #include "warehouse/postgres/page_source.h"
 #include "warehouse/postgres/pieces.h"
 #include "warehouse/postgres/subject.h"
@@ -31,8 +32,7 @@ warehouse::Piece::Pages PagesOf(const Wanted& wanted, const Portion& portion) {
       wanted.columns.empty() || !wanted.totals.empty() || wanted.limit) {
     return {};
   }
-  return {part.name.schema, part.name.name, part.pages, portion.pages.from,
-          portion.pages.to.value_or(-1)};
+  return {part.pages, portion.pages.from, portion.pages.to.value_or(-1)};
 }
 
 void RequireColumns(const Table& table, const std::vector<Column>& known) {
@@ -87,6 +87,7 @@ class Copy {
     session.Query(fmt::format("CREATE UNLOGGED TABLE {} AS SELECT {} {}{} {}", name.sql(),
                               fmt::join(outputs, ", "), FromSql(whole), LimitSql(wanted),
                               Sharing::Of(warehouse_).AnywhereClause()));
+    RequireSameRelation(session, whole.parts.front().name, whole.parts.front().oid);
     whole.snapshot->Confirm(whole.table);
     session.Execute("COMMIT");
     return name;
@@ -139,8 +140,10 @@ class HeldRead final : public warehouse::SharedRead {
     if (whole_.table.definition) piece.key = whole_.table.definition->distribution.key;
     for (const Portion& portion : pieces_.at(number)) {
       const pg::Address server = portion.scan->snapshot->leader().address();
+      const Scan::Part& part = portion.scan->parts[portion.part];
       piece.reads.push_back({server.host, server.port, exported_.at(portion.scan),
-                             SelectSql(wanted_, portion),
+                             SelectSql(wanted_, portion), part.name.schema, part.name.name,
+                             part.oid,
                              is_by_pages_ ? PagesOf(wanted_, portion) : warehouse::Piece::Pages()});
     }
     return piece;
@@ -152,6 +155,8 @@ class HeldRead final : public warehouse::SharedRead {
                   .query = SelectSql(wanted_, portion),
                   .snapshot = portion.scan->snapshot},
                  job_, handle);
+      const Scan::Part& part = portion.scan->parts[portion.part];
+      RequireSameRelation(portion.scan->snapshot->leader(), part.name, part.oid);
       portion.scan->snapshot->Confirm(whole_.table);
     }
   }

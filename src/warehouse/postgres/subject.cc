@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "warehouse/postgres/interference.h"
 #include "warehouse/postgres/pieces.h"
 
 namespace caravan::postgres {
@@ -16,13 +17,8 @@ using warehouse::Wanted;
 /// As many rows as show() and head() ask for.
 constexpr int64_t kMostInAGlance = 1001;
 
-}  // namespace
-
-bool IsGlance(const Wanted& wanted) {
-  return wanted.totals.empty() && wanted.limit && *wanted.limit <= kMostInAGlance;
-}
-
-Scan OpenScan(Postgres& warehouse, const Subject& subject, Purpose purpose) {
+/// nullopt if DDL came between finding the table and locking it.
+std::optional<Scan> TryToOpen(Postgres& warehouse, const Subject& subject, Purpose purpose) {
   pg::Connection leader = ConnectToRead(warehouse, subject);
   Snapshot::Options options{.settings = ReadSettings(warehouse),
                             .shared = false,
@@ -47,9 +43,27 @@ Scan OpenScan(Postgres& warehouse, const Subject& subject, Purpose purpose) {
           : warehouse.TakeSnapshot(std::move(leader), relations, options);
   const Dialect& dialect = warehouse.dialect();
   if (relations.empty()) return ScanQuery({.query = subject.query}, dialect, snapshot);
+  if (!AreAsListed(snapshot->leader(), relations)) return std::nullopt;
   std::vector<Draft> drafts = ReadTables(snapshot->leader(), dialect, relations);
   if (dialect.read_sizes) dialect.read_sizes(snapshot->leader(), drafts);
-  return ScanTable(drafts.front(), {}, {}, {}, snapshot, warehouse.job());
+  Scan scan = ScanTable(drafts.front(), {}, {}, {}, snapshot, warehouse.job());
+  if (!relations.front().lockable && HasLockedTooLate(snapshot->leader())) return std::nullopt;
+  return scan;
+}
+
+}  // namespace
+
+bool IsGlance(const Wanted& wanted) {
+  return wanted.totals.empty() && wanted.limit && *wanted.limit <= kMostInAGlance;
+}
+
+Scan OpenScan(Postgres& warehouse, const Subject& subject, Purpose purpose) {
+  std::optional<Scan> scan;
+  RetryUntilUndisturbed([&] {
+    scan = TryToOpen(warehouse, subject, purpose);
+    return scan.has_value();
+  });
+  return *std::move(scan);
 }
 
 Scan Whole(Scan scan) {
