@@ -106,7 +106,7 @@ class Round:
         """An empty database, which must end up with the source's rows."""
         with self.server.fresh_database() as database:
             if with_table:
-                script = f'pg_dump -s "$1" | {PSQL} "$2"'
+                script = f'pg_dump -s "$1" | {PSQL} -1 "$2"'
                 time_once(shell_peer("its table", script, self.source, database))
             yield database
             if checksum(database, "t") != checksum(self.source, "t"):

@@ -28,10 +28,10 @@ class ProgramSource final : public postgres::ScanSource {
     const std::string sql =
         fmt::format("COPY {} TO {}", OnSegmentSubject(scan()),
                     OnSegmentSql(fmt::format("{} <SEGID> {}", command, segments_)));
-    pg::Pool::Lease reader = Reader(scan(), scan().parts.front());
+    pg::Pool::Lease reader = Reader(scan(), scan().parts);
     try {
       const int64_t rows = reader->Query(sql).affected();
-      RequireUnswapped(scan(), scan().parts.front(), reader);
+      RequireUnswapped(scan(), scan().parts, reader);
       return rows;
     } catch (const pg::ServerError& error) {
       scan().snapshot->Mend(reader, error);

@@ -37,7 +37,7 @@ class SegmentSource final : public postgres::ScanSource {
     }
     statement_.reset();
     drain_.reset();
-    RequireUnswapped(scan(), scan().parts.front(), reader_);
+    RequireUnswapped(scan(), scan().parts, reader_);
     reader_.reset();
     RequireAllArrived(sent, received_.exchange(0));
     return 0;
@@ -45,7 +45,7 @@ class SegmentSource final : public postgres::ScanSource {
 
  private:
   void Start() {
-    reader_ = Reader(scan(), scan().parts.front());
+    reader_ = Reader(scan(), scan().parts);
     drain_ = std::make_unique<Drain>(endpoint_, job().stop_token());
     statement_ = std::make_unique<Statement>(
         reader_, route().name == kGpfdist ? InsertSql() : CopySql(), *drain_);

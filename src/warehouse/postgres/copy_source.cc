@@ -1,8 +1,10 @@
 #include "warehouse/postgres/copy_source.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/pump.h"
 #include "warehouse/postgres/interference.h"
@@ -12,6 +14,18 @@ namespace {
 
 /// Less is not worth another session.
 constexpr int64_t kSmallestRangeBytes = 4 << 20;
+
+/// The first of `parts`, with the small ones after it, which would each cost more to lock and
+/// check than to read.
+std::span<const Scan::Part> FirstRun(std::span<const Scan::Part> parts) {
+  constexpr size_t kMostParts = 32;  // Their locks take room on the server.
+  size_t count = 0;
+  for (int64_t bytes = 0; count < std::min(parts.size(), kMostParts); ++count) {
+    bytes += parts[count].bytes;
+    if (!parts[count].lockable || bytes >= kSmallestRangeBytes) break;
+  }
+  return parts.first(std::max<size_t>(count, 1));
+}
 
 }  // namespace
 
@@ -24,7 +38,7 @@ std::vector<std::vector<std::optional<std::string>>> ScanSource::Ask(const std::
   pg::Pool::Lease reader = scan_.snapshot->Reader(scan_.table.name.sql());
   const pg::Result result =
       reader->Query(fmt::format("{} ({}) t {}", before, scan_.SelectSql(), after));
-  for (const Scan::Part& part : scan_.parts) RequireUnswapped(scan_, part, reader);
+  RequireUnswapped(scan_, scan_.parts, reader);
   scan_.snapshot->Confirm(scan_.table);
   return ToCells(result);
 }
@@ -41,18 +55,20 @@ void ScanSource::RequireAllArrived(int64_t sent, int64_t received) const {
       fmt::format("the server sent {} rows of {}, but {} arrived", sent, label(), received));
 }
 
-pg::Pool::Lease ScanSource::Reader(const Scan& piece, const Scan::Part& part) const {
+pg::Pool::Lease ScanSource::Reader(const Scan& piece, std::span<const Scan::Part> parts) const {
   try {
-    return piece.snapshot->Reader(part.from, part.lockable);
+    const auto relations = std::views::transform(parts, &Scan::Part::from);
+    return piece.snapshot->Reader(fmt::to_string(fmt::join(relations, ", ")),
+                                  parts.front().lockable);
   } catch (const pg::ServerError& error) {
     ThrowUnreadable(error);
   }
 }
 
-void ScanSource::RequireUnswapped(const Scan& piece, const Scan::Part& part,
+void ScanSource::RequireUnswapped(const Scan& piece, std::span<const Scan::Part> parts,
                                   pg::Pool::Lease& reader) const {
   try {
-    RequireSameRelation(*reader, part.name, part.oid);
+    RequireSameRelations(*reader, parts);
   } catch (const pg::ServerError& error) {
     piece.snapshot->Mend(reader, error);
     ThrowUnreadable(error);
@@ -92,23 +108,26 @@ std::optional<Slice> CopySource::NextSlice() {
   Cursor cursor = cursors_.front();
   cursors_.pop_front();
   const Scan& piece = *cursor.piece;
-  const Scan::Part& part = piece.parts[cursor.part];
+  const auto parts = FirstRun(std::span(piece.parts).subspan(cursor.part));
+  const Scan::Part& part = parts.front();
   const int64_t ranges = CountRanges(part);
   // The last range is open, so no size can be stale enough to lose a row.
   PageRange range{part.pages * cursor.range / ranges};
   if (cursor.range + 1 < ranges) range.to = part.pages * (cursor.range + 1) / ranges;
-  if (++cursor.range == ranges) cursor = {&piece, cursor.part + 1};
+  if (++cursor.range == ranges) cursor = {&piece, cursor.part + parts.size()};
   if (cursor.part < piece.parts.size()) cursors_.push_back(cursor);
+  int64_t bytes = 0;
+  for (const Scan::Part& each : parts) bytes += each.bytes;
   // Sessions go to slices in order, so one that waits for an earlier slice never holds its session.
-  return Slice{part.bytes / ranges, [this, &piece, &part, range, reader = Reader(piece, part)](
-                                        const BatchHandler& handle) mutable {
+  return Slice{bytes / ranges, [this, &piece, parts, range,
+                                reader = Reader(piece, parts)](const BatchHandler& handle) mutable {
                  try {
-                   Read(piece, part, range, *reader, handle);
+                   for (const Scan::Part& each : parts) Read(piece, each, range, *reader, handle);
                  } catch (const pg::ServerError& error) {
                    piece.snapshot->Mend(reader, error);
                    ThrowUnreadable(error);
                  }
-                 RequireUnswapped(piece, part, reader);
+                 RequireUnswapped(piece, parts, reader);
                }};
 }
 

@@ -38,10 +38,11 @@ class ScanSource : public warehouse::TableSource {
   /// Returns how many rows the batch has.
   [[nodiscard]] int64_t HandOver(Batch batch, const BatchHandler& handle) const;
   void RequireAllArrived(int64_t sent, int64_t received) const;
-  /// A session in which to read `part` of `piece`.
-  [[nodiscard]] pg::Pool::Lease Reader(const Scan& piece, const Scan::Part& part) const;
-  /// Call it once `reader` has read `part`. Gives `reader` back if it throws.
-  void RequireUnswapped(const Scan& piece, const Scan::Part& part, pg::Pool::Lease& reader) const;
+  /// A session in which to read `parts` of `piece`. If there are several, all must be lockable.
+  [[nodiscard]] pg::Pool::Lease Reader(const Scan& piece, std::span<const Scan::Part> parts) const;
+  /// Call it once `reader` has read `parts`. Gives `reader` back if it throws.
+  void RequireUnswapped(const Scan& piece, std::span<const Scan::Part> parts,
+                        pg::Pool::Lease& reader) const;
   /// Call Snapshot::Mend() first.
   [[noreturn]] void ThrowUnreadable(const pg::ServerError& error) const;
 

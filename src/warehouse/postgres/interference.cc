@@ -35,11 +35,18 @@ bool HasLockedTooLate(pg::Connection& leader) {
               .empty();
 }
 
-void RequireSameRelation(pg::Connection& session, const TableName& name, uint32_t oid) {
-  if (oid == 0 || session.Query("SELECT $1::regclass::oid", {name.sql()})[0].Int(0) == oid) return;
-  throw Unreadable(
-      fmt::format("the schema of {} was renamed while it was being read", name.label()),
-      "run the command again");
+void RequireSameRelations(pg::Connection& session, std::span<const Scan::Part> parts) {
+  if (parts.front().oid == 0) return;
+  std::vector<std::string> names;
+  for (const Scan::Part& part : parts) names.push_back(part.name.sql());
+  const pg::Result oids =
+      session.Query("SELECT unnest($1::regclass[])::oid", {pg::ArrayLiteral(names)});
+  for (int i = 0; i < oids.size(); ++i) {
+    if (oids[i].Int(0) == parts[i].oid) continue;
+    throw Unreadable(
+        fmt::format("the schema of {} was renamed while it was being read", parts[i].name.label()),
+        "run the command again");
+  }
 }
 
 void RetryUntilUndisturbed(const std::function<bool()>& attempt) {

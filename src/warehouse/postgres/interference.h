@@ -5,7 +5,7 @@
 #include <functional>
 #include <span>
 
-#include "warehouse/postgres/catalog.h"
+#include "warehouse/postgres/scan.h"
 
 namespace caravan::postgres {
 
@@ -17,9 +17,9 @@ bool AreAsListed(pg::Connection& leader, std::span<const Relation> relations);
 /// That can befall those that LOCK TABLE does not take: the tables of a view or a subquery.
 bool HasLockedTooLate(pg::Connection& leader);
 
-/// Throws Unreadable if `name` now leads `session` to another relation than `oid`, unless that is
-/// 0. No lock keeps two schemas from trading names.
-void RequireSameRelation(pg::Connection& session, const TableName& name, uint32_t oid);
+/// Throws Unreadable if a part's name now leads `session` to another relation than it did. No lock
+/// keeps two schemas from trading names.
+void RequireSameRelations(pg::Connection& session, std::span<const Scan::Part> parts);
 
 /// Calls `attempt` until it has taken a snapshot that nothing interfered with, and returns true.
 void RetryUntilUndisturbed(const std::function<bool()>& attempt);

@@ -121,7 +121,8 @@ std::optional<Route> ReadPiece(const Opener& open, const Subject& subject,
       route = source->route();
       changes::ReadAll(*source, handle);
     }
-    postgres::RequireSameRelation(visit.snapshot->leader(), name, read.oid);
+    const postgres::Scan::Part part{.name = name, .oid = read.oid};
+    postgres::RequireSameRelations(visit.snapshot->leader(), {&part, 1});
   }
   return route;
 }

@@ -87,7 +87,7 @@ class Copy {
     session.Query(fmt::format("CREATE UNLOGGED TABLE {} AS SELECT {} {}{} {}", name.sql(),
                               fmt::join(outputs, ", "), FromSql(whole), LimitSql(wanted),
                               Sharing::Of(warehouse_).AnywhereClause()));
-    RequireSameRelation(session, whole.parts.front().name, whole.parts.front().oid);
+    RequireSameRelations(session, whole.parts);
     whole.snapshot->Confirm(whole.table);
     session.Execute("COMMIT");
     return name;
@@ -156,7 +156,7 @@ class HeldRead final : public warehouse::SharedRead {
                   .snapshot = portion.scan->snapshot},
                  job_, handle);
       const Scan::Part& part = portion.scan->parts[portion.part];
-      RequireSameRelation(portion.scan->snapshot->leader(), part.name, part.oid);
+      RequireSameRelations(portion.scan->snapshot->leader(), {&part, 1});
       portion.scan->snapshot->Confirm(whole_.table);
     }
   }
