@@ -114,7 +114,8 @@ std::vector<Feed::Delivery> Feed::Take(std::chrono::milliseconds wait) {
     if (place == state.reached.end() || each.offset < place->second.next) continue;  // Seen before.
     if (is_end) {
       if (each.offset > place->second.next)
-        place->second = {each.offset, state.handle.EpochBefore({state.topic, each.partition}, each.offset)};
+        place->second = {each.offset,
+                         state.handle.EpochBefore({state.topic, each.partition}, each.offset)};
       continue;
     }
     place->second = {each.offset + 1, taken[i].message.leader_epoch()};

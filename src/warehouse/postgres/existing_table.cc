@@ -268,7 +268,7 @@ void ExistingTable::RefuseCascade(pg::Connection& session,
 void ExistingTable::Fill(pg::Connection& session) const {
   if (!staging_) return;
   if (options_.mode == Mode::kMerge) {
-    session.Execute("ANALYZE " + staging_->sql());
+    session.Execute(fmt::format("ANALYZE {} ({})", staging_->sql(), QuoteNames(key_)));
     Applier applier(session, {.key = key_}, {*staging_, loaded_columns(), staged_rows_}, target_,
                     Manner::kMerge);
     applier.Remove();
