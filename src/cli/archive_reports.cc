@@ -10,15 +10,12 @@
 #include "archive/layout.h"
 #include "archive/properties.h"
 #include "archive/status.h"
+#include "core/seconds.h"
 
 namespace caravan::cli {
 namespace {
 
 using archive::FormatDay;
-
-double Seconds(std::chrono::microseconds time) {
-  return std::chrono::duration<double>(time).count();
-}
 
 Json Facts(int partition, const archive::Position& position) {
   Json gaps = Json::array();

@@ -10,6 +10,7 @@
 #include "cli/common_options.h"
 #include "cli/running_job.h"
 #include "cli/values.h"
+#include "core/seconds.h"
 #include "follow/pauses.h"
 #include "follow/status.h"
 #include "pg/url.h"
@@ -41,10 +42,6 @@ struct Arguments {
     for (std::string& target : targets) target = common.Resolve(target);
   }
 };
-
-double Seconds(std::chrono::microseconds time) {
-  return std::chrono::duration<double>(time).count();
-}
 
 Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 

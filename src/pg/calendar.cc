@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 
+#include "core/prefix.h"
 #include "pg/digits.h"
 
 namespace caravan::pg {
@@ -54,12 +55,6 @@ bool Exists(const Date& date) {
   return date.year % 4 == 0 && (date.year % 100 != 0 || date.year % 400 == 0);
 }
 
-bool Take(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text.remove_prefix(prefix.size());
-  return true;
-}
-
 bool TakeNumber(std::string_view& text, size_t fewest, size_t most, int64_t& number) {
   size_t length = 0;
   for (number = 0; length < most && length < text.size() && IsDigit(text[length]); ++length) {
@@ -88,8 +83,9 @@ bool TakeDate(std::string_view& text, Date& date) {
     text.remove_prefix(kPlainDateLength);
     return true;
   }
-  return TakeNumber(text, 4, 12, date.year) && Take(text, "-") &&
-         TakeNumber(text, 1, 2, date.month) && Take(text, "-") && TakeNumber(text, 1, 2, date.day);
+  return TakeNumber(text, 4, 12, date.year) && TakePrefix(text, "-") &&
+         TakeNumber(text, 1, 2, date.month) && TakePrefix(text, "-") &&
+         TakeNumber(text, 1, 2, date.day);
 }
 
 void TakeFraction(std::string_view& text, Clock& clock) {
@@ -101,17 +97,17 @@ void TakeFraction(std::string_view& text, Clock& clock) {
 }
 
 std::optional<int32_t> ParseOffset(std::string_view text) {
-  Take(text, " ");
+  TakePrefix(text, " ");
   if (text == "Z" || text == "z" || text == "UTC" || text == "GMT") return 0;
-  const bool west = Take(text, "-");
-  if (!west && !Take(text, "+")) return std::nullopt;
+  const bool west = TakePrefix(text, "-");
+  if (!west && !TakePrefix(text, "+")) return std::nullopt;
   int64_t seconds = 0;
   for (const int64_t unit : {3600, 60, 1}) {
     int64_t part = 0;
     if (!TakeNumber(text, 2, 2, part) || part > (unit == 3600 ? 23 : 59)) return std::nullopt;
     seconds += part * unit;
     if (text.empty()) return static_cast<int32_t>(west ? -seconds : seconds);
-    Take(text, ":");
+    TakePrefix(text, ":");
   }
   return std::nullopt;
 }
@@ -144,12 +140,12 @@ std::optional<Clock> ParseClock(std::string_view text) {
   int64_t minute = 0;
   int64_t second = 0;
   Clock clock;
-  if (!TakeNumber(text, 1, 2, hour) || !Take(text, ":") || !TakeNumber(text, 2, 2, minute)) {
+  if (!TakeNumber(text, 1, 2, hour) || !TakePrefix(text, ":") || !TakeNumber(text, 2, 2, minute)) {
     return std::nullopt;
   }
-  if (Take(text, ":")) {
+  if (TakePrefix(text, ":")) {
     if (!TakeNumber(text, 2, 2, second)) return std::nullopt;
-    if (Take(text, ".")) TakeFraction(text, clock);
+    if (TakePrefix(text, ".")) TakeFraction(text, clock);
   }
   clock.micros += (hour * 3600 + minute * 60 + second) * kMicrosPerSecond;
   if (minute > 59 || second > 59 || clock.micros > kMicrosPerDay) return std::nullopt;
@@ -167,7 +163,8 @@ std::optional<Moment> ParseMoment(std::string_view text) {
   }
   if (!Exists(date)) return std::nullopt;
   if (text.empty()) return Moment{DaysOf(date)};
-  const auto clock = Take(text, " ") || Take(text, "T") ? ParseClock(text) : std::nullopt;
+  const auto clock =
+      TakePrefix(text, " ") || TakePrefix(text, "T") ? ParseClock(text) : std::nullopt;
   if (!clock) return std::nullopt;
   return Moment{DaysOf(date), *clock};
 }

@@ -5,6 +5,8 @@
 #include <charconv>
 #include <span>
 
+#include "core/prefix.h"
+
 namespace caravan::files {
 namespace {
 
@@ -13,12 +15,6 @@ int TakeDigits(std::string_view& text) {
   while (count < text.size() && text[count] >= '0' && text[count] <= '9') ++count;
   text.remove_prefix(count);
   return static_cast<int>(count);
-}
-
-bool Take(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text.remove_prefix(prefix.size());
-  return true;
 }
 
 std::string SignificantDigits(std::string_view number) {
@@ -33,29 +29,29 @@ std::string SignificantDigits(std::string_view number) {
 
 std::optional<NumberShape> ShapeOf(std::string_view text) {
   NumberShape shape;
-  shape.is_code = !Take(text, "-") && Take(text, "+");
+  shape.is_code = !TakePrefix(text, "-") && TakePrefix(text, "+");
   const bool starts_with_zero = text.starts_with('0');
   shape.whole_digits = TakeDigits(text);
-  shape.has_point = Take(text, ".");
+  shape.has_point = TakePrefix(text, ".");
   shape.scale = TakeDigits(text);
   if (shape.whole_digits + shape.scale == 0) return std::nullopt;
   shape.is_code =
       (shape.is_code && !shape.has_point) || (starts_with_zero && shape.whole_digits > 1);
   if (text.empty()) return shape;
-  shape.has_exponent = Take(text, "e") || Take(text, "E");
-  if (!Take(text, "-")) Take(text, "+");
+  shape.has_exponent = TakePrefix(text, "e") || TakePrefix(text, "E");
+  if (!TakePrefix(text, "-")) TakePrefix(text, "+");
   if (!shape.has_exponent || TakeDigits(text) == 0 || !text.empty()) return std::nullopt;
   return shape;
 }
 
 bool IsNonFinite(std::string_view text) {
   if (text == "NaN" || text == "nan") return true;
-  Take(text, "-");
+  TakePrefix(text, "-");
   return text == "Infinity" || text == "inf" || text == "Inf";
 }
 
 bool FitsDouble(std::string_view number) {
-  Take(number, "+");
+  TakePrefix(number, "+");
   double value = 0;
   if (std::from_chars(number.begin(), number.end(), value).ec != std::errc()) return false;
   std::array<char, 32> printed{};
@@ -66,9 +62,9 @@ bool FitsDouble(std::string_view number) {
 
 std::optional<std::string> RespellNumber(std::string_view text, char mark) {
   std::string number;
-  if (Take(text, "-") || Take(text, "\u2212")) {
+  if (TakePrefix(text, "-") || TakePrefix(text, "\u2212")) {
     number = "-";
-  } else if (Take(text, "+")) {
+  } else if (TakePrefix(text, "+")) {
     number = "+";
   }
   const auto copy_digits = [&] {
@@ -83,7 +79,7 @@ std::optional<std::string> RespellNumber(std::string_view text, char mark) {
        {mark == '.' ? "," : ".", " ", "\u00a0", "\u202f", "\u2009", "'", "\u2019"}) {
     if (!text.starts_with(separator)) continue;
     if (leading == 0 || leading > 3 || starts_with_zero) return std::nullopt;
-    while (Take(text, separator)) {
+    while (TakePrefix(text, separator)) {
       const int group = copy_digits();
       // In India all groups but the last have two digits.
       if (group != 3 && !(group == 2 && separator == "," && text.starts_with(separator))) {
@@ -92,7 +88,7 @@ std::optional<std::string> RespellNumber(std::string_view text, char mark) {
     }
     break;
   }
-  if (Take(text, {&mark, 1})) {
+  if (TakePrefix(text, {&mark, 1})) {
     number += '.';
   } else if (text.starts_with('.')) {
     return std::nullopt;

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/error.h"
+#include "core/prefix.h"
 #include "core/units.h"
 #include "health/digest/log_file.h"
 #include "health/digest/log_time.h"
@@ -16,12 +17,6 @@ namespace {
 constexpr const char* kLoggingHint =
     "set logging_collector = on, log_destination = csvlog or jsonlog, log_min_duration_statement, "
     "and an English or C lc_messages";
-
-bool Take(std::string_view& text, std::string_view start) {
-  if (!text.starts_with(start)) return false;
-  text.remove_prefix(start.size());
-  return true;
-}
 
 /// Takes a plain number off the start of `text`; 0 if there is none.
 double TakeNumber(std::string_view& text) {
@@ -65,15 +60,15 @@ class Interpreter {
     if (is_error && !record.from_segment) ReadError(record);
     if (record.severity != "LOG") return;
     std::string_view message = record.message;
-    if (Take(message, "temporary file: ")) {
+    if (TakePrefix(message, "temporary file: ")) {
       AddSideCost(record, {.temp_bytes = static_cast<int64_t>(NumberAfter(message, "size "))});
     } else if (message.starts_with("process ") && message.find(" acquired ") < 24) {
       AddSideCost(record, {.lock_seconds = NumberAfter(message, " after ") / 1000});
     } else if (record.from_segment) {
       return;
-    } else if (Take(message, "duration: ")) {
+    } else if (TakePrefix(message, "duration: ")) {
       const double seconds = TakeNumber(message) / 1000;
-      if (Take(message, " ms")) ReadDuration(record, seconds, message);
+      if (TakePrefix(message, " ms")) ReadDuration(record, seconds, message);
     } else if (const std::optional<uint64_t> shape = ReadStatement(record, message, 0)) {
       SessionOf(record).running = *shape;
     }
@@ -172,10 +167,10 @@ class Interpreter {
   std::optional<uint64_t> ReadStatement(const LogRecord& record, std::string_view message,
                                         double seconds) {
     bool is_call = true;
-    if (!Take(message, "statement: ")) {
+    if (!TakePrefix(message, "statement: ")) {
       is_call = message.starts_with("execute ") && !message.starts_with("execute fetch from ");
-      const bool is_step =
-          Take(message, "execute ") || Take(message, "parse ") || Take(message, "bind ");
+      const bool is_step = TakePrefix(message, "execute ") || TakePrefix(message, "parse ") ||
+                           TakePrefix(message, "bind ");
       const size_t colon = message.find(": ");
       if (!is_step || colon == std::string_view::npos) return std::nullopt;
       message.remove_prefix(colon + 2);
@@ -188,7 +183,7 @@ class Interpreter {
   }
 
   void ReadDuration(const LogRecord& record, double seconds, std::string_view rest) {
-    if (Take(rest, "  ")) {
+    if (TakePrefix(rest, "  ")) {
       // Not auto_explain's plans, whose statements have a line of their own.
       if (ReadStatement(record, rest, seconds)) TakeRunning(record);
     } else if (const uint64_t shape = TakeRunning(record); shape != 0) {

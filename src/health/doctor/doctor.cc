@@ -6,6 +6,7 @@
 #include <array>
 #include <ranges>
 
+#include "core/seconds.h"
 #include "health/doctor/checks.h"
 #include "health/doctor/exam.h"
 #include "health/observe/lookout.h"
@@ -14,10 +15,6 @@ namespace caravan::health::doctor {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 void RequireValid(const Options& options) {
   const auto names = AllChecks() | std::views::transform(&Check::name);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/names.h"
+#include "core/seconds.h"
 #include "core/units.h"
 #include "health/doctor/doctor.h"
 #include "health/observe/nodes.h"
@@ -86,9 +87,6 @@ struct Exam {
 
 inline Severity WarningIf(bool condition) {
   return condition ? Severity::kWarning : Severity::kInfo;
-}
-inline double Seconds(Options::Duration time) {
-  return std::chrono::duration<double>(time).count();
 }
 inline double Ratio(auto part, auto whole) {
   return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;

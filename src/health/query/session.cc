@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "core/job.h"
+#include "core/seconds.h"
 #include "core/sleep.h"
 #include "core/units.h"
 #include "health/query/lexer.h"
@@ -19,10 +20,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 /// Asks `source` to stop after `time`, unless the thread is destroyed first.
 std::jthread StopAfter(Clock::duration time, std::stop_source& source) {

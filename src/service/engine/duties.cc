@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "archive/status.h"
+#include "core/seconds.h"
 #include "follow/status.h"
 #include "kafka/address.h"
 #include "pg/url.h"
@@ -16,10 +17,6 @@ namespace {
 using namespace std::chrono_literals;
 namespace doctor = health::doctor;
 namespace guard = health::guard;
-
-double Seconds(std::chrono::microseconds time) {
-  return std::chrono::duration<double>(time).count();
-}
 
 void Replicate(const ReplicateEntry& entry, Job& job) {
   const std::unique_ptr<replicate::Capture> capture =

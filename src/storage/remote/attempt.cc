@@ -9,6 +9,7 @@
 #include <random>
 
 #include "core/job.h"
+#include "core/seconds.h"
 #include "core/sleep.h"
 #include "storage/settings.h"
 
@@ -25,8 +26,6 @@ constexpr microseconds kLongestPause = 5s;
 
 /// How long a server may stay silent.
 microseconds Patience() { return std::clamp<microseconds>(ProcessSettings().timeout / 2, 1s, 30s); }
-
-double Seconds(microseconds time) { return std::chrono::duration<double>(time).count(); }
 
 /// So that clients who failed together do not come back together.
 microseconds Jittered(microseconds time) {
