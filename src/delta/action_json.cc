@@ -111,7 +111,7 @@ void AddAction(const json& action, Commit& commit) {
       Strings texts = StringsOf(action, "commitInfo");
       const auto time = it.find("timestamp");
       commit.id = texts["txnId"];
-      commit.time = time != it.end() && time->is_number() ? time->get<int64_t>() : 0;
+      commit.time = time != it.end() && time->is_number_integer() ? time->get<int64_t>() : 0;
       commit.operation = texts["operation"];
       commit.parameters = StringsOf(it, "operationParameters");
     }

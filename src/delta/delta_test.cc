@@ -16,11 +16,11 @@ using testing::ThrowsMessage;
 
 TEST(DecodeCommit, CutsNoNumberToAnInteger) {
   for (const char* action :
-       {R"({"txn":{"appId":"a","version":1.5}})", R"({"add":{"path":"a","size":1e99}})",
-        R"({"commitInfo":{"timestamp":1e99}})"}) {
+       {R"({"txn":{"appId":"a","version":1.5}})", R"({"add":{"path":"a","size":1e99}})"}) {
     EXPECT_THAT([&] { DecodeCommit(action, "7.json"); },
                 ThrowsMessage<Damage>(HasSubstr("7.json is damaged")));
   }
+  EXPECT_EQ(DecodeCommit(R"({"commitInfo":{"timestamp":1e99}})", "7.json").time, 0);
 }
 
 TEST(FromMillis, KeepsTheOrderOfTimesThatAreOutOfRange) {

@@ -123,9 +123,10 @@ Target Debezium() {
                R"({"field":"i","name":"io.debezium.time.IsoDate"},)"
                R"({"field":"b","name":"io.debezium.data.Bits","parameters":{"length":"9"}})",
                R"({"t":[1000],"i":"-0043-03-15Z","b":"AQE="})"),
-       "\n{\"id\":1,\"v\":[1],\"__op\":\"r\",\"__table\":\"t\"}\t{\"id\":1}\n\t1\n{\"ts_ms\":1}\n"
-       R"({"op":"d","before":{"id":1},"source":{"connector":"sqlserver","table":"t",)"
-       R"("commit_lsn":"00000027:00000758:0005"}})"}};
+       "\n{\"id\":1,\"v\":[1],\"__op\":\"r\",\"__table\":\"t\"}\t{\"id\":1}\n\t1\n{\"ts_ms\":1}\n" +
+           std::string(
+               R"({"op":"d","before":{"id":1},"source":{"connector":"sqlserver","table":"t",)"
+               R"("commit_lsn":"00000027:00000758:0005"}})")}};
 }
 
 Target GoldenGate() {
