@@ -171,6 +171,10 @@ def test_s3_credentials_are_renewed_during_an_upload(s3_place, caravan, tmp_path
     issue("another")
     s3_place.proxy.cut_all()
     assert "SignatureDoesNotMatch" in finish(copy, 1), "the new secret is the one in use"
+    # Caravan cannot abort with that secret, and MinIO would list the upload in every bucket.
+    client, bucket = s3_place.client, s3_place.bucket
+    for upload in client.list_multipart_uploads(Bucket=bucket).get("Uploads", []):
+        client.abort_multipart_upload(Bucket=bucket, Key=upload["Key"], UploadId=upload["UploadId"])
 
 
 def test_hdfs_syncs_a_files_blocks(hdfs_place, caravan):
