@@ -1,4 +1,4 @@
-# For rattler-build. It builds this checkout, or else CARAVAN_GIT_REV of CARAVAN_GIT_URL.
+# For rattler-build. It builds this checkout, or else commit CARAVAN_GIT_REV of CARAVAN_GIT_URL.
 context:
   git_url: ${{ env.get("CARAVAN_GIT_URL", default="") }}
 
