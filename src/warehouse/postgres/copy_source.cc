@@ -93,7 +93,7 @@ CopySource::CopySource(Scan whole, Route route, Job& job)
     : ScanSource(std::move(whole), std::move(route), job), pieces_{scan()} {}
 
 std::string PageRange::condition() const {
-  const std::string start = from == 0 ? "" : fmt::format("ctid >= '({},0)'", from);
+  std::string start = from == 0 ? "" : fmt::format("ctid >= '({},0)'", from);
   if (!to) return start;
   return fmt::format("{}ctid < '({},0)'", start.empty() ? "" : start + " AND ", *to);
 }
