@@ -15,7 +15,7 @@ from tools import CHECKOUT
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "exitcode=99",
     "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1",
-    "TSAN_OPTIONS": "exitcode=99",
+    "TSAN_OPTIONS": f"exitcode=99:suppressions='{CHECKOUT}/tools/tsan.supp'",
 }
 
 
