@@ -7,11 +7,12 @@ from urllib.parse import urlsplit
 
 import pytest
 from api_fixtures import AWKWARD, READ_ONLY, logical, send, site, table_path, watched_site
+from kafka_fixtures import broker, new_topic
 from playwright.sync_api import expect
 
 from harness.browser import CHROMIUM, chromium, sign_in
 from harness.postgres import wait_until
-from harness.service import TOKEN, add_history
+from harness.service import TOKEN, add_history, configuration, serving
 
 VIEWS = ["overview", "jobs", "queues", "events", "tables", "streams", "health"]
 expect.set_options(timeout=60_000)
@@ -277,3 +278,16 @@ def test_never_passes_old_figures_off_as_fresh(page, site):
     site.service.start()
     expect(page).to_have_title("Nothing is late · Caravan")
     expect(page.get_by_text("does not answer")).to_have_count(0)
+
+
+def test_an_archive_shows_its_rows_and_lag(page, new_topic, tmp_path):
+    clicks = new_topic()
+    clicks.send(*({"n": n} for n in range(7)))
+    entry = '[[archive]]\nsource = "clicks"\narchive = "kept"\nbatch_every = "100ms"'
+    text = configuration({"clicks": clicks.url, "kept": "kept"}, entry)
+    with serving(tmp_path, text) as service:
+        sign_in(page, service.url, TOKEN)
+        visit(page, service, "streams")
+        card = page.get_by_role("article").filter(has_text="clicks → kept")
+        expect(card).to_contain_text(re.compile(r"Messages behind\s*0\s*Rows\s*7\s*Restarts\s*0"))
+        page.goto("about:blank")
