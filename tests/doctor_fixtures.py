@@ -1,9 +1,13 @@
 """What the tests of doctor and guard share: sessions in trouble, and ways to read findings."""
 
 import json
+import os
+import signal
+import threading
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -130,6 +134,30 @@ def patient():
 def site(patient):
     with patient.fresh_database() as database, open_site("postgres", patient, database) as opened:
         yield opened
+
+
+@contextmanager
+def throttled(postmaster):
+    """Lets the new sessions of a server that the harness started run a twentieth of the time."""
+    children = Path(f"/proc/{postmaster}/task/{postmaster}/children")
+    old, done = set(children.read_text().split()), threading.Event()
+
+    def throttle():
+        while not done.is_set():
+            pids = set(children.read_text().split()) - old
+            for how, seconds in ((signal.SIGSTOP, 0.02), (signal.SIGCONT, 0.001)):
+                for pid in pids:
+                    with suppress(ProcessLookupError):
+                        os.kill(int(pid), how)
+                done.wait(seconds)
+
+    thread = threading.Thread(target=throttle)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def rows(count, columns="g AS id"):

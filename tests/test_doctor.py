@@ -89,13 +89,17 @@ def test_finds_a_circle_of_locks(site, doctor):
 
 
 @pytest.mark.parametrize(("age", "severity"), [(700, "warning"), (1600, "critical")])
-def test_finds_wraparound(site, doctor, age, severity):
+@pytest.mark.parametrize(
+    ("column", "of"), [("datfrozenxid", "transaction"), ("datminmxid", "multixact")]
+)
+def test_finds_wraparound(site, doctor, age, severity, column, of):
     site.db.run(
-        f"UPDATE pg_database SET datfrozenxid = ({2**32 - age * 10**6})::text::xid"
+        f"UPDATE pg_database SET {column} = ({2**32 - age * 10**6})::text::xid"
         " WHERE datname = current_database()"
     )
     found = doctor(site.db, "wraparound")
     assert {name: f["severity"] for name, f in found.items()} == {f"database {site.name}": severity}
+    assert f"oldest {of} ID" in found[f"database {site.name}"]["evidence"]
     apply_fix(site.db, *found.values())
     assert not doctor(site.db, "wraparound")
 

@@ -4,9 +4,9 @@
 
 namespace caravan::health {
 
-Server::Server(const std::string& url, std::stop_token stop)
-    : connection({url}, std::move(stop)),
+Server::Server(const pg::Address& address, std::stop_token stop)
+    : connection(address, std::move(stop)),
       kind(warehouse::KindOf(connection)),
-      label(pg::DescribeUrl(url)) {}
+      label(pg::DescribeUrl(address.url)) {}
 
 }  // namespace caravan::health

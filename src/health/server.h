@@ -13,7 +13,7 @@ using warehouse::Kind;
 /// A session on a database, and what sort of server has it.
 struct Server {
   /// Connects. Throws Error if it cannot.
-  Server(const std::string& url, std::stop_token stop);
+  Server(const pg::Address& address, std::stop_token stop);
 
   pg::Connection connection;
   Kind kind;

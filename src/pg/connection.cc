@@ -137,6 +137,9 @@ Connection::Connection(const Address& address, std::stop_token stop)
   PQsetnonblocking(handle_.get(), 1);
 
   std::string settings;
+  if (address.bypass_group && PQparameterStatus(handle_.get(), "gp_server_version") != nullptr) {
+    settings = "SET gp_resource_group_bypass = on;";
+  }
   for (const auto& [since, assignment] : kSettings) {
     if (server_version() >= since) settings += fmt::format("SET {};", assignment);
     // The senders of releases before 2022 take one statement at a time.

@@ -2,14 +2,8 @@
 
 # ruff: noqa: F401, F811
 
-import os
-import signal
-import threading
-from contextlib import contextmanager, suppress
-from pathlib import Path
-
 from doctor_anywhere import *  # noqa: F403
-from doctor_fixtures import AWKWARD, apply_fix, doctor, rows
+from doctor_fixtures import AWKWARD, apply_fix, doctor, rows, throttled
 from doctor_sites import citus_site, gp_site, shared_citus_db, shared_gp_db, site
 
 from harness.postgres import Database, wait_until
@@ -34,30 +28,6 @@ def test_finds_skew_and_suggests_a_key(site, doctor):
     assert doctor(site.db, "skew")[name]["fix"] == found[name]["fix"]
     apply_fix(site.db, found[name])
     assert not doctor(site.db, "skew")
-
-
-@contextmanager
-def throttled(postmaster):
-    """Lets the new sessions of a server that the harness started run a twentieth of the time."""
-    children = Path(f"/proc/{postmaster}/task/{postmaster}/children")
-    old, done = set(children.read_text().split()), threading.Event()
-
-    def throttle():
-        while not done.is_set():
-            pids = set(children.read_text().split()) - old
-            for how, seconds in ((signal.SIGSTOP, 0.02), (signal.SIGCONT, 0.001)):
-                for pid in pids:
-                    with suppress(ProcessLookupError):
-                        os.kill(int(pid), how)
-                done.wait(seconds)
-
-    thread = threading.Thread(target=throttle)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def test_finds_the_slow_node(site, doctor):

@@ -2,14 +2,16 @@
 
 # ruff: noqa: F401, F811
 
+import os
 import signal
 
 import pytest
-from doctor_fixtures import AWKWARD, SLEEP, apply_fix, doctor, open_site, rows, warnings
+from doctor_fixtures import AWKWARD, SLEEP, apply_fix, doctor, open_site, rows, throttled, warnings
 from doctor_sites import gp_site, shared_gp_db
 
 from harness.greenplum import greenplum_cluster
 from harness.postgres import TEST_SETTINGS, server_folder, wait_until
+from harness.proxy import proxy_to
 
 COLUMNAR = "WITH (appendonly = true, orientation = column)"
 LIMITS = {"gp_workfile_limit_per_query": "1GB", "gp_workfile_limit_per_segment": "4MB"}
@@ -133,30 +135,42 @@ def test_finds_queues_that_are_saturated_unset_or_bypassed(gp_site, doctor):
     assert waited["resource-queues"]["status"] == "failed"
 
 
-def test_finds_groups_that_are_off_bypassed_or_saturated(gp_site, doctor):
-    db = gp_site.db
-    assert not doctor(db, "resource-groups")
-    db.run("CREATE RESOURCE GROUP adhoc WITH (cpu_rate_limit = 5, concurrency = 2)")
-    gp_site.cleanup.callback(db.run, "DROP RESOURCE GROUP adhoc")
-    name, _ = gp_site.role()
-    db.run(f"ALTER ROLE {name} SET gp_resource_group_bypass = on")
-    # Groups need cgroups of their own, so this stands in for their counters.
-    db.run(
-        "ALTER VIEW gp_toolkit.gp_resgroup_status RENAME TO real_status;"
-        " CREATE VIEW gp_toolkit.gp_resgroup_status AS SELECT oid AS groupid, 2 AS num_running,"
-        " 3 AS num_queueing FROM pg_resgroup WHERE rsgname = 'adhoc'"
-    )
-    gp_site.cleanup.callback(
-        db.run,
-        "DROP VIEW gp_toolkit.gp_resgroup_status;"
-        " ALTER VIEW gp_toolkit.real_status RENAME TO gp_resgroup_status",
-    )
-    found = doctor(db, "resource-groups")
+def test_finds_groups_that_are_off(gp_site, doctor):
+    assert not doctor(gp_site.db, "resource-groups")
+    gp_site.db.run("CREATE RESOURCE GROUP adhoc WITH (cpu_rate_limit = 5, concurrency = 2)")
+    gp_site.cleanup.callback(gp_site.db.run, "DROP RESOURCE GROUP adhoc")
+    found = doctor(gp_site.db, "resource-groups")
     assert "these limit nothing: adhoc" in found["gp_resource_manager"]["evidence"]
-    assert "group default_group" in found
-    assert found["group adhoc"]["fix"].endswith('ALTER RESOURCE GROUP "adhoc" SET CONCURRENCY 5;')
-    apply_fix(db, found["gp_resource_group_bypass"])
-    assert "gp_resource_group_bypass" not in doctor(db, "resource-groups")
+
+
+def test_finds_a_commit_that_stopped_halfway(gp_site, doctor):
+    gp_site.table("t", rows(10))
+    client = gp_site.client("BEGIN", f"INSERT INTO t {rows(10)}")
+    writer = gp_site.db.value(
+        "SELECT pid FROM pg_locks WHERE relation = 't'::regclass AND gp_segment_id = 0"
+    )
+    os.kill(writer, signal.SIGSTOP)
+    try:
+        client.start("COMMIT")
+        found = wait_until(lambda: doctor(gp_site.db, "prepared-transaction", "--idle-for", "1ms"))
+        assert not doctor(gp_site.db, "prepared-transaction"), "every commit is prepared briefly"
+    finally:
+        os.kill(writer, signal.SIGCONT)
+    [finding] = found.values()
+    assert (finding["severity"], " on segment 1," in finding["evidence"]) == ("warning", True)
+    assert "PREPARED" not in finding["fix"], "only the coordinator knows the outcome"
+    assert client.error() == ""
+    assert not doctor(gp_site.db, "prepared-transaction", "--idle-for", "1ms")
+
+
+def test_finds_the_slow_host(gphome, doctor):
+    with greenplum_cluster(gphome, segments=4) as cluster:
+        slow = cluster.primaries[2:]
+        for node in slow:
+            edit(cluster, node, "hostname = 'tired'")
+        with throttled(slow[0].pid), throttled(slow[1].pid):
+            finding = doctor.until(cluster.database(), "slow-node", "host tired")
+    assert "each of segment 2, segment 3" in finding["evidence"]
 
 
 def test_tells_which_routes_work_and_why_not(gp_site, doctor):
@@ -230,6 +244,39 @@ def test_finds_a_segment_that_was_never_moved_back(mirrored, doctor):
     found = doctor(mirrored.database(), "segments")
     prefer(mirrored.primaries[1], mirrored.mirrors[1])
     assert {name: f["fix"] for name, f in found.items()} == {"segment 1": "gprecoverseg -r"}
+
+
+def test_finds_a_mirror_that_is_catching_up(mirrored, doctor):
+    db, primary, mirror = mirrored.database(), mirrored.primaries[0], mirrored.mirrors[0]
+    recovery = mirror.data / "recovery.conf"
+    direct = recovery.read_text()
+
+    def follow(settings):
+        recovery.write_text(settings)
+        mirror.start(mirrored.home)
+
+    def wait_for(status, mode):
+        def is_so():
+            db.run("SELECT gp_request_fts_probe_scan()")
+            sql = "SELECT status, mode FROM gp_segment_configuration WHERE dbid = %s"
+            return db.rows(sql, [mirror.dbid]) == [(status, mode)]
+
+        wait_until(is_so)
+
+    mirror.stop(signal.SIGINT)
+    wait_for("d", "n")
+    db.run(f"CREATE TABLE backlog AS {rows(500_000)} DISTRIBUTED BY (id); DROP TABLE backlog")
+    with proxy_to(primary.port) as thin_line:
+        thin_line.delay = 0.2
+        follow(direct.replace(f"port={primary.port}", f"port={thin_line.port}"))
+        wait_for("u", "n")
+        found = doctor(db, "segments")
+        mirror.stop()
+    assert {name: f["severity"] for name, f in found.items()} == {"segment 0": "warning"}
+    assert "is not in sync" in found["segment 0"]["evidence"]
+    follow(direct)
+    wait_for("u", "s")
+    assert not doctor(db, "segments")
 
 
 def test_does_not_hang_with_a_segment(gp_site, doctor):

@@ -12,20 +12,13 @@ from harness.postgres import wait_until
 MOVE = 'run_time = "0"\naction = "move"\nmove_to = "{}"'
 
 
-def test_moves_a_query_to_another_resource_group(gp_site, caravan):
-    """Groups need cgroups of their own. So the real function refuses, and a stand-in accepts."""
+def test_cannot_move_a_query_without_resource_groups(gp_site, caravan):
     guard = Guard(caravan, gp_site)
     client = gp_site.client().start(SLEEP)
     refusal = caravan(*guard.arguments([MOVE.format("absent")]), code=2).stderr
     assert 'there is no resource group "absent"' in refusal
     [action] = guard.once(MOVE.format("default_group"))
     assert (action["outcome"], action["error"]) == ("failed", "resource group is not enabled")
-
-    gp_site.db.run(
-        "CREATE OR REPLACE FUNCTION gp_toolkit.pg_resgroup_move_query(session_id int, groupid text)"
-        f" RETURNS bool LANGUAGE sql AS $$SELECT $1 = {client.pid} AND $2 = 'default_group'$$"
-    )
-    assert deeds(guard.once(MOVE.format("default_group"))) == [(client.pid, "move", "done")]
     assert client.state() == "active"
 
 

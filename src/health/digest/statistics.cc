@@ -64,7 +64,7 @@ Report DigestStatistics(const Options& options, Job& job) {
                                  : "pg_stat_statements has only totals since its last reset",
                 "name the server's logs instead");
   }
-  Server server(options.places.front(), job.stop_token());
+  Server server({options.places.front()}, job.stop_token());
   pg::Connection& connection = server.connection;
   Report report{.source = "pg_stat_statements at " + server.label};
   connection.Execute("BEGIN READ ONLY");

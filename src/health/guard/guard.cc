@@ -11,6 +11,7 @@
 #include "health/guard/judge.h"
 #include "health/guard/readiness.h"
 #include "health/observe/lookout.h"
+#include "health/observe/resource_groups.h"
 #include "health/observe/statement.h"
 
 namespace caravan::health::guard {
@@ -164,6 +165,10 @@ class Guard {
     }
     if (!options_.apply) return Record(ToEvent(breach));
     if (open.was_signalled) return fail("it was signalled, but is still running");
+    if (action == Action::kMove && IsGroupFull(server, breach.rule->move_to)) {
+      open.due = Clock::now() + kTimeToRetry;
+      return fail(fmt::format("the group {} is full", breach.rule->move_to));
+    }
 
     bool is_done = false;
     try {

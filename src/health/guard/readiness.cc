@@ -6,6 +6,7 @@
 
 #include "core/names.h"
 #include "health/guard/meter.h"
+#include "health/observe/resource_groups.h"
 
 namespace caravan::health::guard {
 namespace {
@@ -17,14 +18,13 @@ void RequireGroup(Server& server, const Rule& rule, const Job& job) {
                             Name(server.kind)),
                 "concurrent_queries caps a role's queries instead");
   }
-  const pg::Result group = server.connection.Query(
-      "SELECT current_setting('gp_resource_manager') FROM pg_resgroup WHERE rsgname::text = $1",
-      {rule.move_to});
+  const pg::Result group =
+      server.connection.Query("SELECT FROM pg_resgroup WHERE rsgname::text = $1", {rule.move_to});
   if (group.empty()) {
     throw Error(ErrorKind::kUsage,
                 fmt::format("{}: there is no resource group {}", rule.name, Excerpt(rule.move_to)));
   }
-  if (!group[0].Text(0).starts_with("group")) {
+  if (!AreGroupsOn(server)) {
     job.Log(rule.name + ": resource groups are off, so the server will refuse to move a query");
   }
 }

@@ -7,6 +7,7 @@
 
 #include "core/sleep.h"
 #include "core/units.h"
+#include "health/observe/resource_groups.h"
 
 namespace caravan::health {
 
@@ -17,7 +18,8 @@ void Lookout::Connect() {
   server_.reset();
   part_.emplace(job_, job_.limits());
   Within(std::max<std::chrono::microseconds>(timeout_, 5s), [this] {
-    Server& server = server_.emplace(url_, part_->stop_token());
+    Server& server =
+        server_.emplace(pg::Address{.url = url_, .bypass_group = true}, part_->stop_token());
     const int64_t milliseconds = std::clamp<int64_t>(timeout_ / 1ms, 1, INT32_MAX);
     std::string settings =
         "SET search_path = pg_catalog; SET default_transaction_read_only = on;"
@@ -31,12 +33,16 @@ void Lookout::Connect() {
           std::clamp<int64_t>(milliseconds / 3, 1000, 10000));
     }
     server.connection.Execute(fmt::format("{} SET statement_timeout = {}", settings, milliseconds));
+    has_groups_ = server.is_greenplum() && AreGroupsOn(server);
   });
 }
 
 void Lookout::Run(const std::function<void(Server&, Job&)>& work) {
   Connect();
-  Within(timeout_, [&] { work(*server_, *part_); });
+  Within(timeout_, [&] {
+    if (has_groups_) BypassGroupIfFull(*server_);
+    work(*server_, *part_);
+  });
 }
 
 void Lookout::Within(std::chrono::microseconds time, const std::function<void()>& work) {

@@ -32,6 +32,7 @@ class Lookout {
   Job& job_;
   std::optional<Job> part_;
   std::optional<Server> server_;
+  bool has_groups_ = false;
 };
 
 class Silence : public Error {

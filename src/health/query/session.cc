@@ -43,7 +43,7 @@ Session::Session(std::string url, const Bounds& bounds, std::stop_token stop)
 double Session::timeout_seconds() const { return std::chrono::duration<double>(timeout_).count(); }
 
 void Session::Connect() {
-  server_.emplace(url_, hang_up_.get_token());
+  server_.emplace(pg::Address{url_}, hang_up_.get_token());
   kind_ = server_->kind;
   version_ = server_->version();
   label_ = server_->label;
