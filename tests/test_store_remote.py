@@ -72,6 +72,17 @@ def test_a_stores_whole_life(any_place, caravan, db, other_db):
     assert any_place.unfinished() == []
 
 
+def test_a_long_chain_is_read_in_order(s3_place, caravan, db, other_db):
+    history = []
+    for number in range(1, 37):
+        change(db, number)
+        history.append(db.rows(ROWS))
+        caravan("backup", db, s3_place)
+    for version in (20, 36):
+        caravan("restore", s3_place, other_db, "--version", version)
+        assert other_db.rows(ROWS) == history[version - 1]
+
+
 def test_a_second_site_goes_from_s3_to_hdfs(s3_place, hdfs_place, caravan, db, other_db):
     for number in (1, 2):
         change(db, number)

@@ -1,5 +1,5 @@
 #include <arrow/buffer.h>
-#include <arrow/io/interfaces.h>
+#include <arrow/io/memory.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
@@ -117,6 +117,15 @@ class FileSource final : public Source {
   std::shared_ptr<SharedFile> current_;
 };
 
+/// A small remote file takes one request, with none to ask for its size.
+std::shared_ptr<arrow::io::RandomAccessFile> Fetch(storage::Folder& folder, const File& file) {
+  constexpr int64_t kSmallBytes = 256 << 10;
+  if (!folder.is_remote() || file.bytes > kSmallBytes) return folder.Fetch(file.path);
+  auto bytes = folder.Read(file.path);
+  if (!bytes) return nullptr;
+  return std::make_shared<arrow::io::BufferReader>(arrow::Buffer::FromString(std::move(*bytes)));
+}
+
 }  // namespace
 
 std::unique_ptr<Source> OpenFileSource(storage::Folder& folder, Table rows, std::vector<File> files,
@@ -135,7 +144,7 @@ void RequireSize(const storage::Folder& folder, const File& file, std::optional<
 std::shared_ptr<arrow::io::RandomAccessFile> FetchChecked(storage::Folder& folder,
                                                           const File& file) {
   const std::string place = Locate(folder, file.path);
-  auto input = folder.Fetch(file.path);
+  auto input = Fetch(folder, file);
   RequireSize(folder, file, input ? std::optional(Unwrap(input->GetSize(), place)) : std::nullopt);
   Checksum checksum;
   std::string block(std::min(file.bytes, kBatchBytes / 2), '\0');

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <future>
 #include <ranges>
 
 #include "store/layout.h"
@@ -17,6 +18,7 @@ constexpr int64_t kEntriesForOneCommit = 100;
 /// Of older checkpoints, the first in each span of so many versions stays.
 constexpr Version kMilestoneSpan = 1024;
 constexpr size_t kLargeCommitBytes = 4 << 20;
+constexpr Version kReadsAtOnce = 16;
 
 /// Entries are kept in the order of their tables' ids.
 const Entry* FindIn(const std::vector<Entry>& entries, const std::string& table, Version version) {
@@ -101,7 +103,7 @@ void Log::Load() {
       work_to_open_ = 0;
       const std::vector<Version> listed = ListNumbered(folder_, kLogFolder, state_.version);
       if (state_.version > 0) static_cast<void>(Read(state_.version));
-      while (!listed.empty() && state_.version < listed.back()) Take(*Read(state_.version + 1));
+      if (!listed.empty()) ReadOn(state_.version, listed.back(), std::bind_front(&Log::Take, this));
       return;
     } catch (const Damage&) {
       if (tries == 0) throw;
@@ -280,6 +282,25 @@ std::shared_ptr<const Commit> Log::Read(Version version) const {
   throw Damage(Locate(folder_, Numbered(kLogFolder, version)) + " is missing");
 }
 
+void Log::ReadOn(Version after, Version last,
+                 const std::function<void(const Commit&)>& take) const {
+  for (Version version = after + 1; version <= last; ++version) {
+    if ((version - after) % kReadsAtOnce == 1) {
+      Prefetch(version, std::min(version + kReadsAtOnce - 1, last));
+    }
+    take(*Read(version));
+  }
+}
+
+void Log::Prefetch(Version first, Version last) const {
+  if (!folder_.is_remote() || first >= last) return;
+  // A failure is dropped here, and met again by whoever needs that commit.
+  std::vector<std::future<void>> reads;
+  for (Version version = first; version <= last; ++version) {
+    reads.push_back(std::async(std::launch::async, [=, this] { std::ignore = TryRead(version); }));
+  }
+}
+
 std::optional<Checkpoint> Log::ReadCheckpoint(std::string_view folder, Version version) const {
   const std::string name = Numbered(folder, version);
   const auto bytes = folder_.Read(name);
@@ -300,7 +321,7 @@ std::shared_ptr<const Checkpoint> Log::floor() const {
 State Log::At(Version version) const {
   if (version == state_.version) return state_;
   State state = StartFor(version);
-  while (state.version < version) state.Apply(*Read(state.version + 1));
+  ReadOn(state.version, version, [&](const Commit& next) { state.Apply(next); });
   state.floor = state_.floor;
   // The files of a table that was given up later are gone too.
   std::erase_if(state.tables,
@@ -315,8 +336,13 @@ std::optional<Entry> Log::Find(const std::string& table, Version version) const 
     const Entry* const entry = FindIn(holder->entries, table, version);
     return entry != nullptr ? std::optional(*entry) : std::nullopt;
   };
-  if (version >= state_.floor) return find(Read(version));
-  return find(floor());
+  if (version < state_.floor) return find(floor());
+  // A stream's chain leads back through one small commit after another.
+  const auto later = kept_->commits.Find(version + 1);
+  if (later && std::ssize(later->entries) < kEntriesForOneCommit && !kept_->commits.Find(version)) {
+    Prefetch(std::max({version - kReadsAtOnce + 1, state_.floor, Version{1}}), version);
+  }
+  return find(Read(version));
 }
 
 std::vector<Entry> Log::Chain(const Head& head) const {

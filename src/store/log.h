@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -74,6 +75,9 @@ class Log {
   /// The latest usable checkpoint up to `version`, or else the floor, or else the empty store.
   [[nodiscard]] State StartFor(Version version) const;
   [[nodiscard]] std::shared_ptr<const Commit> TryRead(Version version) const;
+  void ReadOn(Version after, Version last, const std::function<void(const Commit&)>& take) const;
+  /// Reads them into the cache side by side, if each is a wait for a server.
+  void Prefetch(Version first, Version last) const;
   [[nodiscard]] bool IsStillThere(Version version, const std::string& id) const;
   void Take(const Commit& commit);
   bool Create(const Commit& commit);

@@ -39,19 +39,20 @@ std::unique_ptr<Store> Store::Open(const std::string& place, Job& job) {
 
 std::unique_ptr<Store> Store::OpenOrCreate(const std::string& place, Job& job,
                                            const std::string& id) {
-  const auto folder = storage::Folder::Open(place, job.stop_token());
-  if (!ReadIdentity(*folder)) {
-    const auto listed = folder->List("", "");
-    const auto other = std::ranges::find_if(listed, [](const auto& file) {
-      return !file.name.starts_with('.') && !file.name.starts_with('_');
-    });
-    if (other == listed.end()) {
-      folder->Create(kIdentityFile, Encode(Identity{id.empty() ? RandomId() : id, RandomId()}));
-    } else if (!folder->Size(kIdentityFile)) {  // Another process may just have made it.
-      throw Error(fmt::format("{} is not a store, and holds other files, such as {}",
-                              folder->label(), Excerpt(other->name)),
-                  "name a new or empty folder");
-    }
+  auto folder = storage::Folder::Open(place, job.stop_token());
+  if (const auto identity = ReadIdentity(*folder)) {
+    return std::unique_ptr<Store>(new Store(std::move(folder), *identity));
+  }
+  const auto listed = folder->List("", "");
+  const auto other = std::ranges::find_if(listed, [](const auto& file) {
+    return !file.name.starts_with('.') && !file.name.starts_with('_');
+  });
+  if (other == listed.end()) {
+    folder->Create(kIdentityFile, Encode(Identity{id.empty() ? RandomId() : id, RandomId()}));
+  } else if (!folder->Size(kIdentityFile)) {  // Another process may just have made it.
+    throw Error(fmt::format("{} is not a store, and holds other files, such as {}", folder->label(),
+                            Excerpt(other->name)),
+                "name a new or empty folder");
   }
   return Open(place, job);
 }

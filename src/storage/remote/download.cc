@@ -4,8 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <deque>
 #include <future>
+#include <span>
 
 #include "storage/input.h"
 #include "storage/posix.h"
@@ -18,6 +21,7 @@ using arrow::io::ReadRange;
 constexpr int64_t kFirstBlockBytes = 1 << 20;
 constexpr int64_t kBlockBytes = 4 << 20;  // The most that one request fetches, and a retry repeats.
 constexpr int64_t kGapBytes = 128 << 10;  // Cheaper to fetch than to skip.
+constexpr size_t kBlocksAhead = 3;
 
 /// Sorted, inside the file, and with near neighbours joined.
 std::vector<ReadRange> Coalesce(std::vector<ReadRange> ranges, int64_t size) {
@@ -34,12 +38,48 @@ std::vector<ReadRange> Coalesce(std::vector<ReadRange> ranges, int64_t size) {
   return joined;
 }
 
-void ForEachBlock(const Download& file, ReadRange range,
-                  const std::function<void(const std::string&)>& take) {
-  for (int64_t done = 0; done < range.length; done += kBlockBytes) {
-    const int64_t length = std::min(kBlockBytes, range.length - done);
-    take(file.remote.Read(file.key, {range.offset + done, length, file.version}));
+/// Gives the bytes of some ranges in order. A distant server takes longer to answer than to send a
+/// block, so the next few may be under way meanwhile.
+class Blocks {
+ public:
+  Blocks(const Download& file, std::span<const ReadRange> ranges)
+      : end_on_stop_(file.remote.stop(), [this] { ended_.request_stop(); }),
+        file_(file),
+        unasked_(ranges.begin(), ranges.end()) {
+    file_.remote = file.remote.With(ended_.get_token());
   }
+  ~Blocks() { ended_.request_stop(); }
+
+  /// Empty at the end.
+  std::string Take(int64_t most_bytes = kBlockBytes, size_t ahead = kBlocksAhead) {
+    while (!unasked_.empty() && asked_.size() <= ahead) Ask(most_bytes);
+    if (asked_.empty()) return {};
+    auto block = std::move(asked_.front());
+    asked_.pop_front();
+    return block.get();
+  }
+
+ private:
+  void Ask(int64_t most_bytes) {
+    ReadRange& rest = unasked_.front();
+    const Range range{rest.offset, std::min(rest.length, most_bytes), file_.version};
+    rest = {rest.offset + range.length, rest.length - range.length};
+    if (rest.length == 0) unasked_.pop_front();
+    asked_.push_back(std::async(asked_.empty() ? std::launch::deferred : std::launch::async,
+                                [this, range] { return file_.remote.Read(file_.key, range); }));
+  }
+
+  std::stop_source ended_;
+  std::stop_callback<std::function<void()>> end_on_stop_;
+  Download file_;
+  std::deque<ReadRange> unasked_;
+  std::deque<std::future<std::string>> asked_;
+};
+
+void ForEachBlock(const Download& file, std::span<const ReadRange> ranges,
+                  const std::function<void(const std::string&)>& take) {
+  Blocks blocks(file, ranges);
+  for (std::string block; !(block = blocks.Take()).empty();) take(block);
 }
 
 class RemoteFile final : public arrow::io::RandomAccessFile {
@@ -50,10 +90,10 @@ class RemoteFile final : public arrow::io::RandomAccessFile {
     int64_t spooled = 0;
     for (const ReadRange& range : held_) {
       starts_.push_back(std::exchange(spooled, spooled + range.length));
-      ForEachBlock(file_, range, [&](const std::string& block) {
-        WriteAll(spool_, {std::make_shared<arrow::Buffer>(block)}, TemporaryLabel());
-      });
     }
+    ForEachBlock(file_, held_, [&](const std::string& block) {
+      WriteAll(spool_, {std::make_shared<arrow::Buffer>(block)}, TemporaryLabel());
+    });
   }
 
   [[nodiscard]] const Download& file() const { return file_; }
@@ -86,7 +126,7 @@ class RemoteFile final : public arrow::io::RandomAccessFile {
     if (const auto i = after - held_.begin() - 1; i >= 0 && held_[i].Contains(wanted)) {
       ReadSpool(starts_[i] + position - held_[i].offset, wanted.length, next);
     } else {
-      ForEachBlock(file_, wanted,
+      ForEachBlock(file_, {&wanted, 1},
                    [&](const std::string& block) { next += block.copy(next, block.size()); });
     }
     return wanted.length;
@@ -125,18 +165,15 @@ class RemoteFile final : public arrow::io::RandomAccessFile {
 /// Blocks start small and on demand, since many readers want only a sample.
 class BlockReader {
  public:
-  explicit BlockReader(const Download& file)
-      : end_on_stop_(file.remote.stop(), [this] { ended_.request_stop(); }), file_(file) {
-    file_.remote = file.remote.With(ended_.get_token());
-  }
-  ~BlockReader() { ended_.request_stop(); }
+  explicit BlockReader(const Download& file) : blocks_(file, std::array{ReadRange{0, file.size}}) {}
 
   int64_t Read(char* out, int64_t size) {
     if (taken_ == block_.size()) {
       block_ = std::string();
-      block_ = (ahead_.valid() ? std::move(ahead_) : Request(std::launch::deferred)).get();
+      block_ = fetched_ < kBlockBytes ? blocks_.Take(std::max(fetched_, kFirstBlockBytes), 0)
+                                      : blocks_.Take();
+      fetched_ += std::ssize(block_);
       taken_ = 0;
-      if (block_.size() == kBlockBytes) ahead_ = Request(std::launch::async);
     }
     const size_t copied = block_.copy(out, size, taken_);
     taken_ += copied;
@@ -144,20 +181,10 @@ class BlockReader {
   }
 
  private:
-  std::future<std::string> Request(std::launch when) {
-    const int64_t length =
-        std::min(std::clamp(requested_, kFirstBlockBytes, kBlockBytes), file_.size - requested_);
-    const Range range{std::exchange(requested_, requested_ + length), length, file_.version};
-    return std::async(when, [this, range] { return file_.remote.Read(file_.key, range); });
-  }
-
-  std::stop_source ended_;
-  std::stop_callback<std::function<void()>> end_on_stop_;
-  Download file_;
-  int64_t requested_ = 0;
+  Blocks blocks_;
+  int64_t fetched_ = 0;
   std::string block_;
   size_t taken_ = 0;
-  std::future<std::string> ahead_;
 };
 
 }  // namespace
