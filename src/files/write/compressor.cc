@@ -1,5 +1,6 @@
 #include "files/write/compressor.h"
 
+#include <arrow/buffer.h>
 #include <zstd.h>
 
 #include "core/error.h"
@@ -22,15 +23,17 @@ std::string Compressor::Compress(std::string_view block) {
   if (!codec_) return std::string(block);
   const auto* const input = reinterpret_cast<const uint8_t*>(block.data());
   const int64_t most = codec_->MaxCompressedLen(std::ssize(block), input);
-  if (std::ssize(room_) < most) room_.resize(most);
+  if (!room_ || room_->size() < most) room_ = Unwrap(arrow::AllocateBuffer(most));
+  uint8_t* const output = room_->mutable_data();
+  const std::string_view room(*room_);
   if (!zstd_) {
-    auto* const output = reinterpret_cast<uint8_t*>(room_.data());
-    return room_.substr(0, Unwrap(codec_->Compress(std::ssize(block), input, most, output)));
+    const int64_t size = Unwrap(codec_->Compress(std::ssize(block), input, most, output));
+    return std::string(room.substr(0, size));
   }
-  const size_t size = ZSTD_compressCCtx(zstd_.get(), room_.data(), room_.size(), input,
-                                        block.size(), codec_->compression_level());
+  const size_t size = ZSTD_compressCCtx(zstd_.get(), output, room.size(), input, block.size(),
+                                        codec_->compression_level());
   if (ZSTD_isError(size) != 0) throw Error(std::string("zstd: ") + ZSTD_getErrorName(size));
-  return room_.substr(0, size);
+  return std::string(room.substr(0, size));
 }
 
 }  // namespace caravan::files

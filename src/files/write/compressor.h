@@ -1,5 +1,6 @@
 #pragma once
 
+#include <arrow/type_fwd.h>
 #include <arrow/util/compression.h>
 
 #include <memory>
@@ -34,7 +35,7 @@ class Compressor {
   std::unique_ptr<arrow::util::Codec> codec_;
   /// Arrow makes a new zstd context for each block, which can cost more than compressing it.
   std::unique_ptr<ZSTD_CCtx_s, Free> zstd_;
-  std::string room_;
+  std::unique_ptr<arrow::Buffer> room_;  // Not zeroed, so what is never used costs no memory.
 };
 
 }  // namespace caravan::files

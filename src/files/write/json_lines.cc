@@ -21,7 +21,10 @@ class JsonLinesEncoding final : public TextEncoding {
       Field field{.name = column.name, .type = pg::Type(column.base_type)};
       pg::AppendJsonString(column.name, field.key);
       field.key += ':';
-      field.omits_null = field.type.family() == pg::Family::kJson && !field.type.is_array();
+      // In a JSON column `null` is a value, so a NULL is left out.
+      if (field.type.family() != pg::Family::kJson || field.type.is_array()) {
+        field.if_null = fmt::format("{}{},", field.key, kJsonNull);
+      }
       fields_.push_back(std::move(field));
     }
   }
@@ -45,9 +48,12 @@ class JsonLinesEncoding final : public TextEncoding {
       *out++ = '{';
       for (size_t i = 0; i < cells.size(); ++i) {
         const pg::Cell cell = cells[i][row];
-        if (pg::IsNull(cell) && fields_[i].omits_null) continue;
+        if (pg::IsNull(cell)) {
+          out = std::ranges::copy(fields_[i].if_null, out).out;
+          continue;
+        }
         out = std::ranges::copy(fields_[i].key, out).out;
-        out = std::ranges::copy(pg::IsNull(cell) ? kJsonNull : cell, out).out;
+        out = std::ranges::copy(cell, out).out;
         *out++ = ',';
       }
       if (out[-1] == ',') --out;
@@ -65,7 +71,7 @@ class JsonLinesEncoding final : public TextEncoding {
                                      /*allow_exceptions=*/false);
     if (!row.is_object()) return {};
     for (const Field& field : fields_) {
-      if (row.erase(field.name) == 0 && !field.omits_null) {
+      if (row.erase(field.name) == 0 && !field.if_null.empty()) {
         return fmt::format("it has no key {}", Excerpt(field.name));
       }
     }
@@ -76,8 +82,8 @@ class JsonLinesEncoding final : public TextEncoding {
   struct Field {
     std::string name;
     pg::Type type;
-    std::string key;          // With its quotes and colon.
-    bool omits_null = false;  // In a JSON column, `null` is a value.
+    std::string key;      // With its quotes and colon.
+    std::string if_null;  // With its key and comma.
   };
 
   std::vector<Field> fields_;

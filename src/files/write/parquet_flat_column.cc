@@ -21,6 +21,8 @@ using parquet::Encoding;
 constexpr int64_t kPageRows = 1 << 16;
 /// So many values show whether a dictionary is worth a try.
 constexpr size_t kTrialValues = 2048;
+/// Only a huge value makes a page this large, and a dictionary would copy it twice more.
+constexpr size_t kLargestIndexedPage = 8 << 20;
 
 /// A chunk starts with a dictionary and keeps to it while that pays; then it goes on without.
 template <typename Values>
@@ -89,6 +91,7 @@ class FlatColumn final : public ColumnEncoder {
     std::string& page = context_.page;
     page.clear();
     if (nullable_) AppendLevels(valid_, rows_, page);
+    if (values_.page_bytes() > kLargestIndexedPage) indexing_ = false;
     Encoding::type encoding = Encoding::PLAIN;  // Of no values at all.
     if (values_.size() > 0 && indexing_ && Index()) {
       encoding = Encoding::RLE_DICTIONARY;

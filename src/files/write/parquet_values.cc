@@ -173,6 +173,7 @@ void Strings::Add(const arrow::ArrayData& array) {
 
   bytes_.resize(bytes_.size() - sizeof(Key::Head));
   const int32_t span = offsets[array.length] - offsets[0];
+  bytes_.reserve(bytes_.size() + span + sizeof(Key::Head));
   // A null may have bytes too, though it seldom does.
   if (array.GetNullCount() == 0 ||
       std::reduce(lengths_.begin() + static_cast<ptrdiff_t>(first), lengths_.end()) == span) {

@@ -18,7 +18,9 @@ constexpr int64_t kPieceBytes = 512 << 10;
 class TextEncoder final : public Encoder {
  public:
   TextEncoder(const TextEncoding& encoding, Compression compression)
-      : encoding_(encoding), compressor_(compression) {}
+      : encoding_(encoding),
+        is_plain_(compression.codec == arrow::Compression::UNCOMPRESSED),
+        compressor_(compression) {}
 
   void Add(const Batch& batch) override {
     cells_.resize(batch.columns.size());
@@ -31,13 +33,15 @@ class TextEncoder final : public Encoder {
 
   Piece Cut() override {
     const std::string_view text(text_.data_as<char>(), text_.length());
-    const auto bytes = arrow::Buffer::FromString(compressor_.Compress(text));
+    const auto bytes =
+        is_plain_ ? Unwrap(text_.Finish()) : arrow::Buffer::FromString(compressor_.Compress(text));
     text_.Rewind(0);
     return {.rows = std::exchange(rows_, 0), .bytes = bytes->size(), .buffers = {bytes}};
   }
 
  private:
   const TextEncoding& encoding_;
+  bool is_plain_;
   Compressor compressor_;
   std::vector<pg::Cells> cells_;
   arrow::BufferBuilder text_;
