@@ -96,6 +96,19 @@ def test_a_reload_under_way_is_waited_for_and_never_read_as_empty(caravan, db, s
     assert export.communicate()[0] == "id\n2\n"
 
 
+def test_a_long_wait_for_a_lock_is_told_of_and_may_be_limited(caravan, db, tmp_path):
+    db.run("CREATE TABLE t AS SELECT 1 id")
+    impatient = f"{db}?options=-c%20lock_timeout%3D100ms"
+    with db.connect(autocommit=False) as holder:
+        holder.execute("LOCK t")
+        assert "lock timeout" in caravan("copy", impatient, "t.csv", "--table", "t", code=1).stderr
+        assert not list(tmp_path.iterdir())
+        export = caravan.start("copy", db, "t.csv", "--table", "t")
+        assert "waiting for another session's lock" in export.stderr.readline()
+    assert export.wait() == 0
+    assert (tmp_path / "t.csv").read_text() == "id\n1\n"
+
+
 @pytest.mark.parametrize("source", [("--table", "t"), ("--table", "v"), ("--query", "TABLE t")])
 def test_a_table_that_is_swapped_before_its_lock_is_read_by_its_name(caravan, db, source):
     db.run("CREATE TABLE t AS SELECT 1 id; CREATE VIEW v AS TABLE t")

@@ -1,6 +1,7 @@
 #include "cli/console.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
@@ -45,7 +46,9 @@ void Console::Print(const std::string& text, Json document,
 }
 
 void Console::Log(const std::string& line) const {
-  if (!quiet) Write(Labelled(FormatTime(Now()).substr(0, 19) + "Z ", line), stderr);
+  if (quiet) return;
+  const char* const over_progress = isatty(STDERR_FILENO) != 0 ? "\r\x1b[K" : "";
+  Write(over_progress + Labelled(FormatTime(Now()).substr(0, 19) + "Z ", line), stderr);
 }
 
 void Console::PrintError(const std::string& message, const std::string& hint) const {

@@ -11,6 +11,7 @@
 #include "store/documents.h"
 #include "store/expiry.h"
 #include "store/layout.h"
+#include "store/log.h"
 #include "store/mirror.h"
 #include "store/rows.h"
 
@@ -88,6 +89,25 @@ TEST_F(StoreTest, KeepsValuesThatArrowCannotHold) {
   rows[150][3] = "{{1},{2}}";
   const auto store = Open();
   EXPECT_EQ(Read(*store, "t", Put(*store, "t", rows)), Sorted(rows));
+}
+
+TEST_F(StoreTest, AClockThatGoesBackChangesNoOrder) {
+  const auto store = Open();
+  Put(*store, "t", {{"1", "1.00"}});
+  const Time tomorrow = Now() + std::chrono::hours(24);
+  ASSERT_TRUE(store->log().TryCopy({.command = "backup",
+                                    .version = 2,
+                                    .id = RandomId(),
+                                    .previous = store->state().commit,
+                                    .site = store->log().Read(1)->site,
+                                    .time = tomorrow}));
+  ASSERT_EQ(Put(*store, "t", {{"1", "3.00"}}), 3);
+
+  const auto reopened = Open();
+  EXPECT_EQ(reopened->VersionAt(Now()), 1);
+  EXPECT_EQ(reopened->VersionAt(tomorrow), 2);
+  EXPECT_EQ(reopened->VersionAt(tomorrow + std::chrono::seconds(1)), 3);
+  EXPECT_EQ(Read(*reopened, "t", reopened->state().version), Rows({{"1", "3.00"}}));
 }
 
 TEST_F(StoreTest, EveryKeptVersionReadsAsItWasOnBothSites) {

@@ -3,11 +3,16 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <thread>
+
+#include "core/sleep.h"
+
 namespace caravan::postgres {
 namespace {
 
 constexpr std::string_view kRepeatable = "ISOLATION LEVEL REPEATABLE READ";
 constexpr std::string_view kLockNotAvailable = "55P03";
+constexpr std::chrono::seconds kUsualWait{3};
 constexpr const char* kSave = "SAVEPOINT reading";
 constexpr const char* kGoBack = "ROLLBACK TO reading";
 
@@ -36,6 +41,10 @@ Snapshot::Snapshot(pg::Connection leader, std::span<const Relation> relations,
       touches += TouchSql(relation.name.sql());
     }
   }
+  const std::jthread reminder([&job](const std::stop_token& locked) {
+    if (!SleepUnlessStopped(kUsualWait, locked)) return;
+    job.Log("waiting for another session's lock; caravan doctor --only lock-chain names it");
+  });
   // The first SELECT fixes the snapshot, so what can only be touched is locked a moment after it.
   // The same locks, taken just before in a transaction of their own, wait out any DDL under way.
   pg::Connection& session = pool_.first();
