@@ -6,6 +6,7 @@
 #include "cli/query_options.h"
 #include "cli/running_job.h"
 #include "cli/values.h"
+#include "core/or_null.h"
 #include "health/advise/advise.h"
 
 namespace caravan::cli {
@@ -24,11 +25,6 @@ struct Arguments {
   CommonOptions common;
   PageOptions pages;
 };
-
-template <typename T>
-Json OrNull(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
 
 Json ToJson(const advise::Comparison::Run& run) {
   return {{"seconds", run.error.empty() ? Json(run.seconds) : Json()},

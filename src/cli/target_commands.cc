@@ -10,6 +10,7 @@
 #include "cli/common_options.h"
 #include "cli/running_job.h"
 #include "cli/values.h"
+#include "core/or_null.h"
 #include "core/seconds.h"
 #include "follow/pauses.h"
 #include "follow/status.h"
@@ -42,8 +43,6 @@ struct Arguments {
     for (std::string& target : targets) target = common.Resolve(target);
   }
 };
-
-Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json DescribeTarget(const follow::TargetStatus& status, std::string& text) {
   std::string state = status.promoted ? "promoted" : Clause("paused {}", status.paused);

@@ -61,6 +61,14 @@ inline std::string_view Trim(std::string_view text) {
   return text;
 }
 
+/// Takes off the front of `text` all before the first `separator`, and that too.
+inline std::string_view TakeUntil(std::string_view& text, std::string_view separator) {
+  const size_t end = text.find(separator);
+  const std::string_view piece = text.substr(0, end);
+  text.remove_prefix(end == std::string_view::npos ? text.size() : end + separator.size());
+  return piece;
+}
+
 /// Sixteen random hex digits, for hidden tables, files and URLs.
 std::string RandomId();
 

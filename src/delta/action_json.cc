@@ -140,8 +140,7 @@ Commit DecodeCommit(std::string_view bytes, const std::string& place) {
   Commit commit;
   try {
     while (!bytes.empty()) {
-      const std::string_view line = bytes.substr(0, bytes.find('\n'));
-      bytes.remove_prefix(std::min(line.size() + 1, bytes.size()));
+      const std::string_view line = TakeUntil(bytes, "\n");
       if (!Trim(line).empty()) AddAction(json::parse(line), commit);
     }
   } catch (const std::exception& error) {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "changes/fold.h"
+#include "core/names.h"
 #include "fuzz/target.h"
 #include "replicate/capture.h"
 #include "replicate/kafka/row_reader.h"

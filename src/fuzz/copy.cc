@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "core/names.h"
 #include "files/read/text_stream.h"
 #include "fuzz/target.h"
 #include "pg/copy_format.h"

@@ -1,6 +1,7 @@
 // An input's first line is a dialect: the delimiter, the quote, the escape, `p` if fields are
 // padded, and the text for NULL. Records follow.
 
+#include "core/names.h"
 #include "files/read/csv_tokenizer.h"
 #include "fuzz/target.h"
 

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "core/names.h"
 #include "fuzz/mutation.h"
 #include "fuzz/target.h"
 
@@ -31,7 +32,7 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   setenv("ARROW_DEFAULT_MEMORY_POOL", "system", 1);  // The only one that the sanitizer sees into.
   static const std::vector<Target> kTargets = caravan::fuzz::Targets();
   std::string_view value = *argc > 1 ? (*argv)[1] : "";
-  const std::string_view option = caravan::fuzz::TakeUntil(value, "=");
+  const std::string_view option = caravan::TakeUntil(value, "=");
   for (const Target& target : kTargets) {
     if (option == "--sow") Sow(target, std::filesystem::path(value) / target.name);
     if (option == "--target" && value == target.name) chosen = &target;

@@ -7,6 +7,7 @@
 #include <boost/asio/write.hpp>
 
 #include "core/error.h"
+#include "core/names.h"
 #include "fuzz/target.h"
 #include "service/api/gate.h"
 #include "service/api/parameters.h"

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "core/names.h"
 #include "fuzz/target.h"
 #include "fuzz/text_folder.h"
 #include "store/checksum.h"

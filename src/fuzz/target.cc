@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "core/error.h"
+#include "core/names.h"
 
 namespace caravan::fuzz {
 
@@ -27,12 +28,6 @@ std::vector<Target> Targets() {
 
 void Require(bool is_kept, std::string_view promise) {
   if (!is_kept) throw std::logic_error("it is not so that " + std::string(promise));
-}
-
-std::string_view TakeUntil(std::string_view& text, std::string_view separator) {
-  const std::string_view piece = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(piece.size() + separator.size(), text.size()));
-  return piece;
 }
 
 std::vector<std::string_view> Split(std::string_view text, std::string_view separator) {

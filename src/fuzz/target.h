@@ -40,8 +40,6 @@ Target Sql();
 /// Throws something other than Error unless the parser has kept its `promise`.
 void Require(bool is_kept, std::string_view promise);
 
-/// Takes off the front of `text` all before the first `separator`, and that too.
-std::string_view TakeUntil(std::string_view& text, std::string_view separator);
 std::vector<std::string_view> Split(std::string_view text, std::string_view separator);
 
 /// A path in a folder that lasts as long as the process.

@@ -18,16 +18,10 @@ using Fields = std::span<const pg::Cell>;
 
 enum class Format : std::uint8_t { kUnknown, kCsv, kJson };
 
-std::string_view TakeLine(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  return line;
-}
-
 /// By the first line that starts a record: a log may begin in the middle of one.
 Format FormatOf(std::string_view sample) {
   while (!sample.empty()) {
-    const std::string_view line = TakeLine(sample);
+    const std::string_view line = TakeUntil(sample, "\n");
     if (line.starts_with('{') && line.find("\"error_severity\":") != std::string_view::npos) {
       return Format::kJson;
     }
@@ -90,7 +84,7 @@ class LogReader {
     static_assert(files::Chunk::kPadding >= simdjson::SIMDJSON_PADDING);
     int64_t number = chunk.line;
     for (std::string_view rest = chunk.text; !rest.empty(); ++number) {
-      const std::string_view line = Trim(TakeLine(rest));
+      const std::string_view line = Trim(TakeUntil(rest, "\n"));
       if (line.empty() || ReadObject(line, false)) continue;
       // A server writes each database's text in that database's own encoding.
       if (files::IsUtf8(line) || !ReadObject(AsAscii(line), true)) Damaged(number);

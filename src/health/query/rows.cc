@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "core/names.h"
 #include "core/units.h"
 #include "pg/calendar.h"
 
@@ -33,13 +34,6 @@ Type TypeOf(const pg::Result::Field& field) {
     default:
       return Type::kText;
   }
-}
-
-/// Takes what comes before the next `separator` off `text`.
-std::string_view Take(std::string_view& text, char separator) {
-  const std::string_view piece = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(piece.size() + 1, text.size()));
-  return piece;
 }
 
 size_t Decimals(std::string_view number) {
@@ -112,10 +106,10 @@ using Row = std::vector<Value>;
 std::vector<Row> Parse(std::string_view lines, std::span<const Type> types) {
   std::vector<Row> rows;
   while (!lines.empty()) {
-    std::string_view line = Take(lines, '\n');
+    std::string_view line = TakeUntil(lines, "\n");
     Row& row = rows.emplace_back();
     row.reserve(types.size());
-    for (const Type type : types) row.emplace_back(Take(line, '\t'), type);
+    for (const Type type : types) row.emplace_back(TakeUntil(line, "\t"), type);
   }
   return rows;
 }
@@ -173,12 +167,12 @@ void Rows::Add(std::string_view lines) {
   std::string exact;
   std::string rounded;
   for (; !lines.empty(); ++count_) {
-    std::string_view line = Take(lines, '\n');
+    std::string_view line = TakeUntil(lines, "\n");
     exact.clear();
     rounded.clear();
     for (const Type type : types_) {
       const size_t start = exact.size();
-      AppendCanonical(Take(line, '\t'), type, exact);
+      AppendCanonical(TakeUntil(line, "\t"), type, exact);
       Value(std::string_view(exact).substr(start), type).AppendRounded(rounded);
       exact += '\t';
     }

@@ -2,17 +2,14 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/or_null.h"
+
 namespace caravan::service::api {
 namespace {
 
-Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+using caravan::OrNull;
 Json OrNull(int64_t number) { return number == 0 ? Json() : Json(number); }
 Json OrNull(const std::optional<Time>& time) { return time ? Json(FormatTime(*time)) : Json(); }
-
-template <typename Number>
-Json OrNull(const std::optional<Number>& number) {
-  return number ? Json(*number) : Json();
-}
 
 template <typename Item>
 Json Each(const std::vector<Item>& items, Json (*describe)(const Item&)) {

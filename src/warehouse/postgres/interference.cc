@@ -2,23 +2,30 @@
 
 #include <fmt/format.h>
 
-#include <ranges>
-
 #include "core/pump.h"
 
 namespace caravan::postgres {
 
-bool AreAsListed(pg::Connection& leader, std::span<const Relation> relations) {
+namespace {
+
+/// The first table whose name now leads to another, or null. Throws if a name has gone.
+template <typename Listed>
+const Listed* FindReplaced(pg::Connection& session, std::span<const Listed> tables) {
   std::vector<std::string> names;
-  for (const Relation& relation : relations) names.push_back(relation.name.sql());
+  for (const Listed& table : tables) names.push_back(table.name.sql());
+  const pg::Result oids =
+      session.Query("SELECT unnest($1::regclass[])::oid", {pg::ArrayLiteral(names)});
+  for (int i = 0; i < oids.size(); ++i) {
+    if (oids[i].Int(0) != tables[i].oid) return &tables[i];
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool AreAsListed(pg::Connection& leader, std::span<const Relation> relations) {
   bool are_same = false;
-  leader.Attempt([&] {  // It fails if a name has gone.
-    are_same = leader
-                   .Query("SELECT $1::regclass[]::oid[] = $2::oid[]",
-                          {pg::ArrayLiteral(names),
-                           NumberArray(std::views::transform(relations, &Relation::oid))})[0]
-                   .Bool(0);
-  });
+  leader.Attempt([&] { are_same = FindReplaced(leader, relations) == nullptr; });
   return are_same;
 }
 
@@ -37,14 +44,9 @@ bool HasLockedTooLate(pg::Connection& leader) {
 
 void RequireSameRelations(pg::Connection& session, std::span<const Scan::Part> parts) {
   if (parts.front().oid == 0) return;
-  std::vector<std::string> names;
-  for (const Scan::Part& part : parts) names.push_back(part.name.sql());
-  const pg::Result oids =
-      session.Query("SELECT unnest($1::regclass[])::oid", {pg::ArrayLiteral(names)});
-  for (int i = 0; i < oids.size(); ++i) {
-    if (oids[i].Int(0) == parts[i].oid) continue;
+  if (const Scan::Part* const part = FindReplaced(session, parts)) {
     throw Unreadable(
-        fmt::format("the schema of {} was renamed while it was being read", parts[i].name.label()),
+        fmt::format("the schema of {} was renamed while it was being read", part->name.label()),
         "run the command again");
   }
 }
