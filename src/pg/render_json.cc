@@ -39,7 +39,12 @@ void AddScalars(const arrow::Array& array, Family family, Cells& cells) {
   ToText(array, text);
   std::string json;
   for (const Cell cell : text.span()) {
+    if (IsNull(cell)) {
+      cells.Add(kNull);
+      continue;
+    }
     json.clear();
+    json.reserve(cell.size() + 2);
     if (family == Family::kJson) {
       // Valid JSON has line breaks only between its tokens.
       std::ranges::replace_if(json = cell, [](char c) { return c == '\n' || c == '\r'; }, ' ');
@@ -48,7 +53,7 @@ void AddScalars(const arrow::Array& array, Family family, Cells& cells) {
       const size_t space = id == arrow::Type::TIMESTAMP ? json.find(' ') : std::string::npos;
       if (space != std::string::npos) json[space] = 'T';
     }
-    IsNull(cell) ? cells.Add(kNull) : cells.AddCopy(json);
+    cells.AddCopy(json);
   }
 }
 

@@ -68,9 +68,9 @@ class CsvEncoding final : public TextEncoding {
       for (const Field& field : fields) {
         const pg::Cell cell = field.cells[row];
         if (pg::IsNull(cell)) {
-          out = std::ranges::copy(null_, out).out;
+          out = pg::Append(null_, out);
         } else {
-          out = field.bare ? std::ranges::copy(cell, out).out : Spell(cell, out);
+          out = field.bare ? pg::Append(cell, out) : Spell(cell, out);
         }
         *out++ = delimiter_;
       }
@@ -102,7 +102,7 @@ class CsvEncoding final : public TextEncoding {
     for (const char c : text) special |= special_[static_cast<uint8_t>(c)];
     const bool quoted = special != 0 || text.empty() || text == null_ || text == kEndOfData ||
                         text.starts_with(kByteOrderMark);
-    return quoted ? Quote(text, out) : std::ranges::copy(text, out).out;
+    return quoted ? Quote(text, out) : pg::Append(text, out);
   }
 
   char delimiter_;

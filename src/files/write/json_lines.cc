@@ -49,11 +49,11 @@ class JsonLinesEncoding final : public TextEncoding {
       for (size_t i = 0; i < cells.size(); ++i) {
         const pg::Cell cell = cells[i][row];
         if (pg::IsNull(cell)) {
-          out = std::ranges::copy(fields_[i].if_null, out).out;
+          out = pg::Append(fields_[i].if_null, out);
           continue;
         }
-        out = std::ranges::copy(fields_[i].key, out).out;
-        out = std::ranges::copy(cell, out).out;
+        out = pg::Append(fields_[i].key, out);
+        out = pg::Append(cell, out);
         *out++ = ',';
       }
       if (out[-1] == ',') --out;

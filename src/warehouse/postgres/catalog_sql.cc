@@ -96,12 +96,11 @@ std::string MembersSql(const Dialect& dialect) {
            {is_heap}, {bound}, {key},
            concat_ws(', ', {options}, (SELECT {toast_options} FROM pg_class toast
                                        WHERE toast.oid = c.reltoastrelid AND {has_toast_options})),
-           {bytes} / current_setting('block_size')::int,
-           {bytes} + coalesce((SELECT {bytes} FROM (SELECT c.reltoastrelid AS oid) c WHERE oid <> 0), 0),
+           {bytes}, coalesce((SELECT {bytes} FROM (SELECT c.reltoastrelid AS oid) c WHERE oid <> 0), 0),
            {method}, {tablespace}, relpersistence = 'u',
            CASE WHEN relkind IN ('r', 'p') THEN
              CASE relreplident WHEN 'f' THEN 'FULL' WHEN 'n' THEN 'NOTHING' END END,
-           {row_security}, {comment}
+           {row_security}, {comment}, current_setting('block_size')
     FROM tree JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
     WHERE depth = 0 OR relpersistence <> 't'
     ORDER BY root, depth, member)",
@@ -117,8 +116,9 @@ std::string MembersSql(const Dialect& dialect) {
           120000,
           "(SELECT quote_ident(amname) FROM pg_am a WHERE a.oid = relam AND amname <> 'heap')",
           "NULL"),
-      "bound"_a = dialect.Since(100000, "pg_get_expr(relpartbound, c.oid)", "NULL"),
-      "key"_a = dialect.Since(100000, "pg_get_partkeydef(c.oid)", "NULL"),
+      "bound"_a = dialect.Since(100000, "pg_get_expr(relpartbound, 0)", "NULL"),
+      "key"_a =
+          dialect.Since(100000, "CASE relkind WHEN 'p' THEN pg_get_partkeydef(c.oid) END", "NULL"),
       "bytes"_a = dialect.bytes);
 }
 
