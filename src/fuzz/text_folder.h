@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "core/names.h"
 #include "fuzz/target.h"
 #include "storage/folder.h"
 
