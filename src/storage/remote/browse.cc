@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <future>
 #include <ranges>
 #include <set>
 
@@ -61,19 +60,14 @@ std::optional<std::string> FindAbove(const std::string& url, std::string_view na
                                      const std::stop_token& stop) {
   const Url place = Url::Parse(url);
   const Remote remote(place, stop);
-  std::vector<std::pair<std::string, std::future<std::optional<Object>>>> levels;
   for (std::string folder = place.key;; folder = ParentKey(folder)) {
-    levels.emplace_back(
-        folder, std::async(std::launch::async, &Remote::Stat, remote, JoinKeys(folder, name)));
-    if (folder.empty()) break;
-  }
-  try {
-    for (auto& [folder, found] : levels) {
-      if (found.get()) return remote.Label(folder);
+    try {
+      if (remote.Stat(JoinKeys(folder, name))) return remote.Label(folder);
+    } catch (const Denied&) {
+      return std::nullopt;  // This user's rights end here.
     }
-  } catch (const Denied&) {  // NOLINT(bugprone-empty-catch): this user's rights end here.
+    if (folder.empty()) return std::nullopt;
   }
-  return std::nullopt;
 }
 
 Download Locate(Entry file, const std::stop_token& stop) {

@@ -32,6 +32,8 @@ bool SharesSnapshots(pg::Connection exporter, pg::Connection importer) {
     importer.Execute("INSERT INTO pg_temp.caravan_probe SELECT generate_series(1, 1000)");
     importer.Execute(fmt::format("{}; SET TRANSACTION SNAPSHOT {}", begin, QuoteLiteral(id)));
     shares = importer.Query("SELECT count(*) FROM pg_temp.caravan_probe")[0].Int(0) == 0;
+    // Greenplum never drops the temporary tables of a session that ends inside a transaction.
+    importer.Execute("DROP TABLE pg_temp.caravan_probe; COMMIT");
   });
   return shares;
 }
