@@ -15,6 +15,7 @@ from restore_fixtures import (  # noqa: F401
     follow_workload,
     leftovers,
 )
+from samples import caravan_sessions
 
 from harness.postgres import wait_until
 
@@ -118,6 +119,23 @@ def test_a_follower_reuses_its_staging_tables(request, caravan, db, kind):
     assert len(seen) == 1
     follower.terminate()
     assert follower.wait() == 0 and not leftovers(both.target)
+
+
+def test_what_a_follower_killed_in_a_transaction_left_is_dropped(caravan, db, gp_db):
+    both = Pair(caravan, db, gp_db)
+    both.sync(ONE, "--distributed-by", "id")
+    follower = both.follow()
+    both.save("UPDATE t SET v = '' WHERE id = 1")
+    wait_until(lambda: both.is_equal("t"))
+    with gp_db.connect(autocommit=False) as holder:
+        holder.execute("LOCK t")
+        both.save("UPDATE t SET v = '' WHERE id = 2")
+        wait_until(lambda: caravan_sessions(gp_db, "waiting"))
+        follower.kill()
+    wait_until(lambda: not caravan_sessions(gp_db))
+    both.restore()
+    both.check("t")
+    assert gp_db.rows("SELECT relname FROM pg_class WHERE relname ~ '^_caravan_'") == []
 
 
 def test_citus_bypasses_cascades_on_its_workers(caravan, decoded, citus_db):

@@ -207,14 +207,15 @@ ApplyingSession::Staging& ApplyingSession::EmptyStaging(const Table& target,
     return staging;
   }
   if (!staging.shape.empty()) connection_->Execute("DROP TABLE " + staging.table.sql());
-  if (placement.distribute && !std::exchange(has_lasting_tables_, true)) names_.Claim(*connection_);
+  // Citus distributes no temporary table, and Greenplum never drops one whose session ends inside
+  // a transaction.
+  const bool is_lasting = placement.distribute || !placement.distribution.empty();
+  if (is_lasting && !std::exchange(has_lasting_tables_, true)) names_.Claim(*connection_);
   // Other runs drop a table with a hidden name unless that is claimed.
   const TableName temporary{"pg_temp", fmt::format("_caravan_staging_{}", target.definition->oid)};
-  staging = {placement.distribute ? names_.Hide({"caravan", ""}) : temporary,
-             shape + QuoteNames(key)};
-  connection_->Execute(fmt::format("CREATE {} TABLE {} {}",
-                                   placement.distribute ? "UNLOGGED" : "TEMP", staging.table.sql(),
-                                   shape));
+  staging = {is_lasting ? names_.Hide({"caravan", ""}) : temporary, shape + QuoteNames(key)};
+  connection_->Execute(fmt::format("CREATE {} TABLE {} {}", is_lasting ? "UNLOGGED" : "TEMP",
+                                   staging.table.sql(), shape));
   if (placement.distribute) placement.distribute(*connection_, staging.table);
   return staging;
 }
