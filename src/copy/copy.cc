@@ -12,6 +12,7 @@
 #include "core/error.h"
 #include "core/pump.h"
 #include "pg/url.h"
+#include "storage/storage.h"
 
 namespace caravan::copy {
 namespace {
@@ -69,6 +70,9 @@ class Copier {
     if (pg::IsDatabaseUrl(request_.to)) to_ = Warehouse::Open(request_.to, request_.access, job_);
     if (pg::IsDatabaseUrl(request_.from)) {
       OpenTables();
+    } else if (storage::Inspect(request_.from, job_.stop_token()).shape !=
+               storage::Shape::kFolder) {
+      OpenFiles();
     } else if (archive::IsArchive(request_.from, job_)) {
       OpenArchive();
     } else {
@@ -97,6 +101,7 @@ class Copier {
  private:
   void OpenTables() {
     from_ = Warehouse::Open(request_.from, request_.access, job_);
+    request_.selection.rows_only = !to_;
     for (auto& source : from_->OpenSources(request_.choice, request_.selection)) {
       const TableName name = source->table().name;
       Add(std::move(source), name);

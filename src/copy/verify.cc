@@ -36,7 +36,9 @@ struct Entry {
 class Verifier {
  public:
   Verifier(Request request, Job& job)
-      : request_(std::move(request)), job_(job), casts_(request_.casts, false) {}
+      : request_(std::move(request)), job_(job), casts_(request_.casts, false) {
+    request_.selection.rows_only = true;
+  }
 
   std::vector<Comparison> Run() {
     std::vector<Entry> firsts = FindFirsts();

@@ -27,7 +27,8 @@ struct Selection {
   std::vector<std::string> columns;  // Empty: all.
   std::string where;
   std::string query;
-  std::string snapshot;  // One that PostgreSQL exported, to read under in place of a new one.
+  std::string snapshot;    // One that PostgreSQL exported, to read under in place of a new one.
+  bool rows_only = false;  // No table will be made like it, so its definition may lack the rest.
 };
 
 /// One table's rows. Holds next to nothing until the first NextSlice() or after Finish(), since a

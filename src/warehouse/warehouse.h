@@ -89,7 +89,7 @@ class Warehouse {
   virtual std::vector<std::unique_ptr<TableSource>> OpenSources(const TableChoice& choice,
                                                                 const Selection& selection) = 0;
 
-  /// nullopt if there is no such table.
+  /// Its columns, key and distribution; nullopt if there is no such table.
   virtual std::optional<Table> Describe(const TableName& name) = 0;
 
   virtual std::unique_ptr<Destination> OpenDestination(const LoadOptions& options) = 0;

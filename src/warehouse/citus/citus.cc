@@ -219,7 +219,8 @@ Route Citus::Choose(const std::string& label, const std::string& preference, std
 bool Citus::LoadsInPlace(const Route& route) const { return route.name != kShards; }
 
 std::unique_ptr<Sink> Citus::OpenLoader(postgres::Load load, const Route& route) {
-  const auto table = Describe(*(load.session ? load.session : load.pool->Acquire()), load.relation);
+  const auto table = Describe(*(load.session ? load.session : load.pool->Acquire()), load.relation,
+                              postgres::Detail::kColumns);
   if (!table) throw Error(load.label + " was just dropped");
   const Distribution& distribution = table->definition->distribution;
   // Citus has no shard for NULL.

@@ -109,7 +109,8 @@ postgres::Placement Greenplum::PlaceStaging(const Table& target,
   if (distribution.kind != Distribution::Kind::kHashed) {
     distribution = {Distribution::Kind::kRandom};
   }
-  return {.distribution = DistributionSql(distribution)};
+  // Greenplum never drops a temporary table whose session ends inside a transaction.
+  return {.distribution = DistributionSql(distribution), .may_be_temporary = false};
 }
 
 std::string Greenplum::BuilderSettings() const {
@@ -164,7 +165,7 @@ std::unique_ptr<Sink> Greenplum::OpenLoader(postgres::Load load, const Route& ro
   if (route.name == kCoordinator) return Postgres::OpenLoader(std::move(load), route);
   if (!load.session) load.session = load.pool->Acquire();
   if (auto* work = access().on_segments) return OpenProgramSink(std::move(load), cluster_, *work);
-  const auto table = Describe(*load.session, load.relation);
+  const auto table = Describe(*load.session, load.relation, postgres::Detail::kColumns);
   if (!table) throw Error(load.label + " was just dropped");
   return OpenSegmentSink(std::move(load), table->definition->distribution, route,
                          routes_.endpoint(), job());

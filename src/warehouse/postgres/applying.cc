@@ -207,9 +207,7 @@ ApplyingSession::Staging& ApplyingSession::EmptyStaging(const Table& target,
     return staging;
   }
   if (!staging.shape.empty()) connection_->Execute("DROP TABLE " + staging.table.sql());
-  // Citus distributes no temporary table, and Greenplum never drops one whose session ends inside
-  // a transaction.
-  const bool is_lasting = placement.distribute || !placement.distribution.empty();
+  const bool is_lasting = placement.distribute || !placement.may_be_temporary;
   if (is_lasting && !std::exchange(has_lasting_tables_, true)) names_.Claim(*connection_);
   // Other runs drop a table with a hidden name unless that is claimed.
   const TableName temporary{"pg_temp", fmt::format("_caravan_staging_{}", target.definition->oid)};

@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
 #include <ranges>
 
 #include "pg/type.h"
@@ -32,24 +33,26 @@ class Reader {
     roots_ = NumberArray(std::views::keys(by_oid_));
   }
 
-  std::vector<Draft> Read() && {
-    ReadMembers();
+  std::vector<Draft> Read(Detail detail) && {
+    ReadMembers(detail);
     ReadAttributes();
     ReadMissingOfPartitions();
-    ReadSequences();
     ReadConstraints();
+    if (detail == Detail::kColumns || detail == Detail::kSource) return std::move(drafts_);
+    ReadSequences();
+    ReadSurroundings();
+    if (detail == Detail::kTarget) return std::move(drafts_);
     ReadPolicies();
     ReadAllRights();
     ReadUserTypes();
-    ReadSurroundings();
     return std::move(drafts_);
   }
 
  private:
   Draft& DraftOf(pg::Row row) { return *by_oid_.at(Oid(row, 0)); }
 
-  void ReadMembers() {
-    for (const auto row : connection_.Query(MembersSql(dialect_), {roots_})) {
+  void ReadMembers(Detail detail) {
+    for (const auto row : connection_.Query(MembersSql(dialect_, detail), {roots_})) {
       Definition& definition = *DraftOf(row).definition;
       // With several parents, a child is listed under each.
       if (!members_.try_emplace({definition.oid, Oid(row, 1)}, definition.members.size()).second) {
@@ -75,20 +78,28 @@ class Reader {
                                     .forces_row_security = row.Bool(19),
                                     .comment = row.Text(20)});
     }
-    std::vector<uint32_t> roots;
-    std::vector<uint32_t> members;
     for (Draft& draft : drafts_) {
       Definition& definition = *draft.definition;
       if (definition.members.empty()) throw Error(draft.table.name.label() + " was just dropped");
       draft.table.comment = std::exchange(definition.members.front().comment, "");
       definition.has_row_security = definition.root().row_security;
-      for (const Definition::Member& member : definition.members) {
-        if (member.oid != definition.oid && member.bound.empty()) continue;
-        roots.push_back(definition.oid);
+    }
+    pairs_ = PairWith([](const Definition::Member& member) { return !member.bound.empty(); });
+  }
+
+  /// Two arrays: the OIDs of tables, and beside them their own and those of the `wanted` members.
+  template <typename Predicate>
+  [[nodiscard]] std::vector<std::string> PairWith(Predicate wanted) const {
+    std::vector<uint32_t> roots;
+    std::vector<uint32_t> members;
+    for (const Draft& draft : drafts_) {
+      for (const Definition::Member& member : draft.definition->members) {
+        if (member.oid != draft.definition->oid && !wanted(member)) continue;
+        roots.push_back(draft.definition->oid);
         members.push_back(member.oid);
       }
     }
-    pairs_ = {NumberArray(roots), NumberArray(members)};
+    return {NumberArray(roots), NumberArray(members)};
   }
 
   void ReadAttributes() {
@@ -122,7 +133,8 @@ class Reader {
       return draft.definition->root().kind == 'p';
     };
     if (dialect_.version < 110000 || std::ranges::none_of(drafts_, has_partitions)) return;
-    for (const auto row : connection_.Query(MissingOfPartitionsSql(), pairs_)) {
+    const auto pairs = PairWith(std::mem_fn(&Definition::Member::is_partition));
+    for (const auto row : connection_.Query(MissingOfPartitionsSql(), pairs)) {
       std::vector<Column>& columns = DraftOf(row).table.columns;
       const auto column = std::ranges::find(columns, row.Text(1), &Column::name);
       if (column != columns.end()) column->missing = row.Text(2);
@@ -221,8 +233,7 @@ class Reader {
   std::map<std::pair<uint32_t, uint32_t>, size_t> members_;  // By the table's OID and their own.
   std::map<uint32_t, Definition::Sequence*> owned_sequences_;
   std::string roots_;
-  std::vector<std::string>
-      pairs_;  // The OIDs of tables, and beside them their own and their partitions'.
+  std::vector<std::string> pairs_;  // With the partitions whose definitions are read.
 };
 
 }  // namespace
@@ -235,9 +246,9 @@ Dialect Dialect::For(int version) {
 }
 
 std::vector<Draft> ReadTables(pg::Connection& connection, const Dialect& dialect,
-                              std::span<const Relation> relations) {
+                              std::span<const Relation> relations, Detail detail) {
   QualifiedNames qualified(connection, dialect);
-  std::vector<Draft> drafts = Reader(connection, dialect, relations).Read();
+  std::vector<Draft> drafts = Reader(connection, dialect, relations).Read(detail);
   if (dialect.read_layouts) dialect.read_layouts(connection, drafts);
   qualified.End();
   return drafts;

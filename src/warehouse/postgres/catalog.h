@@ -71,6 +71,14 @@ struct Relation {
   bool lockable = false;  // By LOCK TABLE, with this role's privileges.
 };
 
+/// How much of a Definition is read. With many partitions, less is far quicker.
+enum class Detail : std::uint8_t {
+  kColumns,  // Columns, keys, distribution and the members' names.
+  kSource,   // Those, and the members' sizes.
+  kTarget,   // kColumns, and what a change of rows touches: sequences, triggers, other tables.
+  kWhole
+};
+
 std::optional<Relation> FindRelation(pg::Connection& connection, const TableName& name);
 /// The same for each name, in one query.
 std::vector<std::optional<Relation>> FindRelations(pg::Connection& connection,
@@ -88,7 +96,7 @@ std::vector<Relation> ChooseRelations(pg::Connection& connection, const Dialect&
 
 /// Reads any number of tables in a constant number of queries. Call it inside a transaction.
 std::vector<Draft> ReadTables(pg::Connection& connection, const Dialect& dialect,
-                              std::span<const Relation> relations);
+                              std::span<const Relation> relations, Detail detail = Detail::kWhole);
 
 /// Gives each field its type's name, base type and Arrow form. Use it under QualifiedNames.
 std::vector<Column> ResolveTypes(pg::Connection& connection,

@@ -83,7 +83,10 @@ std::string CreateTypeSql() {
                      "range_collation"_a = CollateSql("rngcollation", "rngsubtype"));
 }
 
-std::string MembersSql(const Dialect& dialect) {
+std::string MembersSql(const Dialect& dialect, Detail detail) {
+  const auto if_whole = [detail](std::string sql) {
+    return detail == Detail::kWhole ? std::move(sql) : "NULL::text";
+  };
   return fmt::format(
       R"(
     WITH RECURSIVE tree(root, member, parent, depth) AS (
@@ -104,9 +107,9 @@ std::string MembersSql(const Dialect& dialect) {
     FROM tree JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
     WHERE depth = 0 OR relpersistence <> 't'
     ORDER BY root, depth, member)",
-      "options"_a = OptionsSql("c.reloptions"),
+      "options"_a = if_whole(OptionsSql("c.reloptions")),
       "toast_options"_a = OptionsSql("toast.reloptions", "toast."),
-      "has_toast_options"_a = dialect.Since(100000, "true", "false"),
+      "has_toast_options"_a = dialect.version >= 100000 && detail == Detail::kWhole,
       "tablespace"_a = kTablespaceSql, "comment"_a = CommentSql("pg_class", "c.oid"),
       "row_security"_a =
           dialect.Since(90500, "relrowsecurity, relforcerowsecurity", "false, false"),
@@ -116,10 +119,10 @@ std::string MembersSql(const Dialect& dialect) {
           120000,
           "(SELECT quote_ident(amname) FROM pg_am a WHERE a.oid = relam AND amname <> 'heap')",
           "NULL"),
-      "bound"_a = dialect.Since(100000, "pg_get_expr(relpartbound, 0)", "NULL"),
+      "bound"_a = if_whole(dialect.Since(100000, "pg_get_expr(relpartbound, 0)", "NULL")),
       "key"_a =
           dialect.Since(100000, "CASE relkind WHEN 'p' THEN pg_get_partkeydef(c.oid) END", "NULL"),
-      "bytes"_a = dialect.bytes);
+      "bytes"_a = detail == Detail::kSource || detail == Detail::kWhole ? dialect.bytes : "0");
 }
 
 std::string AttributesSql(const Dialect& dialect) {

@@ -8,7 +8,7 @@
 
 namespace caravan::postgres {
 
-std::string MembersSql(const Dialect& dialect);
+std::string MembersSql(const Dialect& dialect, Detail detail);
 std::string AttributesSql(const Dialect& dialect);
 /// $1 and $2 are type OIDs and their modifiers.
 std::string TypesSql();

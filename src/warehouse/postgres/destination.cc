@@ -37,8 +37,9 @@ class DatabaseDestination final : public Destination {
     pg::Connection& session = publisher_->first();
     RequireShortName(rows.name.schema);
     RequireShortName(rows.name.name);
-    std::optional<Table> target = delegate_ != nullptr ? delegate_->Describe(session, rows.name)
-                                                       : warehouse_.Describe(session, rows.name);
+    std::optional<Table> target = delegate_ != nullptr
+                                      ? delegate_->Describe(session, rows.name)
+                                      : warehouse_.Describe(session, rows.name, Detail::kTarget);
     const TableName name = target ? target->name : InCurrentSchema(session, rows.name);
     Claim(name);
     if (target) {

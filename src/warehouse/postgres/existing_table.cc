@@ -207,7 +207,7 @@ void ExistingTable::Lock(pg::Connection& session) {
   session.Execute(fmt::format("LOCK TABLE {} IN {} MODE", target_.name.sql(),
                               options_.truncate ? "ACCESS EXCLUSIVE" : mode));
   // The server cannot tell binary values of one width apart.
-  const auto now = warehouse_.Describe(session, target_.name);
+  const auto now = warehouse_.Describe(session, target_.name, Detail::kTarget);
   const auto shape = [](const Column& column) { return std::tie(column.name, column.type); };
   if (!now || !std::ranges::equal(now->columns, target_.columns, {}, shape, shape)) {
     throw Error(fmt::format("the columns of {} have just changed", target_.name.label()),

@@ -24,9 +24,13 @@ void DropTables(pg::Connection& session, std::string_view run) {
     SELECT oid::regclass FROM pg_catalog.pg_class
     WHERE relname ~ $1 AND relkind IN ('r', 'p') ORDER BY oid)",
                                     {fmt::format("^{}{}_", kMark, run)});
+  if (tables.empty()) return;
+  // The caller may be in a transaction that goes on.
+  const std::string timeout = QuoteLiteral(session.Query("SHOW lock_timeout")[0].Text(0));
   // One at a time, since thousands would not fit in the lock table. A root takes its partitions.
   for (const std::string& table : tables.Texts()) {
-    session.ExecuteEach({"SET LOCAL lock_timeout = '3s'", "DROP TABLE IF EXISTS " + table});
+    session.ExecuteEach({"SET LOCAL lock_timeout = '3s'", "DROP TABLE IF EXISTS " + table,
+                         "SET LOCAL lock_timeout = " + timeout});
   }
 }
 

@@ -38,17 +38,18 @@ std::string Postgres::LastingIdentity() {
 
 std::optional<Table> Postgres::Describe(const TableName& name) {
   pg::Connection session = Connect();
-  auto table = Describe(session, name);
+  auto table = Describe(session, name, Detail::kColumns);
   spare_ = std::move(session);
   return table;
 }
 
-std::optional<Table> Postgres::Describe(pg::Connection& session, const TableName& name) {
+std::optional<Table> Postgres::Describe(pg::Connection& session, const TableName& name,
+                                        Detail detail) {
   const auto relation = FindRelation(session, name);
   if (!relation) return std::nullopt;
   const bool alone = !session.is_in_transaction();
   if (alone) session.Execute("BEGIN");
-  Table table = ReadTables(session, dialect_, {&*relation, 1}).front().table;
+  Table table = ReadTables(session, dialect_, {&*relation, 1}, detail).front().table;
   if (alone) session.Execute("COMMIT");
   return table;
 }

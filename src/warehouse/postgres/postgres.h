@@ -19,6 +19,7 @@ struct Placement {
   std::string distribution;  // The clause that CREATE TABLE ends with.
   /// Or what to do to the table afterwards. It must then be a committed, permanent one.
   std::function<void(pg::Connection&, const TableName&)> distribute;
+  bool may_be_temporary = true;
 };
 
 /// A PostgreSQL database. Its relatives derive from it, and override where they differ.
@@ -39,7 +40,8 @@ class Postgres : public warehouse::Warehouse {
   /// A session of the caller's own.
   pg::Connection Connect();
   /// Begins a transaction of its own if `session` is in none.
-  std::optional<Table> Describe(pg::Connection& session, const TableName& name);
+  std::optional<Table> Describe(pg::Connection& session, const TableName& name,
+                                Detail detail = Detail::kWhole);
 
   [[nodiscard]] const pg::Address& address() const { return address_; }
   [[nodiscard]] const warehouse::Access& access() const { return access_; }

@@ -122,11 +122,11 @@ class DelegatedLoad final : public warehouse::SharedLoad, Delegate {
  private:
   std::optional<Table> Describe(pg::Connection& session, const TableName& name) override {
     const std::string ddl = UpToLastDdl(scripts_.before);
-    if (ddl.empty()) return warehouse_.Describe(session, name);
+    if (ddl.empty()) return warehouse_.Describe(session, name, Detail::kTarget);
     // Only a trial tells what such a script makes of the target.
     session.Execute("BEGIN");
     RunWithin(session, ddl, "before");
-    auto table = warehouse_.Describe(session, name);
+    auto table = warehouse_.Describe(session, name, Detail::kTarget);
     session.Execute("ROLLBACK");
     return table;
   }

@@ -61,7 +61,8 @@ std::vector<std::unique_ptr<warehouse::TableSource>> Postgres::OpenSources(
         {.settings = settings.empty() && all_lockable ? "SET search_path = pg_catalog;" : settings,
          .imported = selection.snapshot});
     if (!AreAsListed(snapshot->leader(), relations)) return false;
-    std::vector<Draft> drafts = ReadTables(snapshot->leader(), dialect_, relations);
+    std::vector<Draft> drafts = ReadTables(snapshot->leader(), dialect_, relations,
+                                           selection.rows_only ? Detail::kSource : Detail::kWhole);
     if (dialect_.read_sizes) dialect_.read_sizes(snapshot->leader(), drafts);
     std::vector<Scan> scans = ScanTables(drafts, choice, selection, snapshot, job_);
     const bool locks_late = !all_lockable || scans.front().indivisible;

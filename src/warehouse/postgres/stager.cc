@@ -17,7 +17,7 @@ class PartStager final : public warehouse::Stager {
     session_->Execute("BEGIN");
     std::optional<Table> staging;
     if (!session_->Attempt("LOCK TABLE " + dock_.receipts.sql() + " IN ROW EXCLUSIVE MODE")) {
-      staging = warehouse_.Describe(*session_, dock_.relation);
+      staging = warehouse_.Describe(*session_, dock_.relation, Detail::kColumns);
     }
     if (!staging) throw Error(fmt::format("the write to {} has ended", dock_.target.label()));
 

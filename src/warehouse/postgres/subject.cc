@@ -44,7 +44,7 @@ std::optional<Scan> TryToOpen(Postgres& warehouse, const Subject& subject, Purpo
   const Dialect& dialect = warehouse.dialect();
   if (relations.empty()) return ScanQuery({.query = subject.query}, dialect, snapshot);
   if (!AreAsListed(snapshot->leader(), relations)) return std::nullopt;
-  std::vector<Draft> drafts = ReadTables(snapshot->leader(), dialect, relations);
+  std::vector<Draft> drafts = ReadTables(snapshot->leader(), dialect, relations, Detail::kSource);
   if (dialect.read_sizes) dialect.read_sizes(snapshot->leader(), drafts);
   Scan scan = ScanTable(drafts.front(), {}, {}, {}, snapshot, warehouse.job());
   if (!relations.front().lockable && HasLockedTooLate(snapshot->leader())) return std::nullopt;
