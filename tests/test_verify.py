@@ -110,3 +110,13 @@ def test_a_folder_of_tables_and_a_condition(caravan, db, other_db):
     other_db.run(DRIFT)
     caravan("verify", "all", other_db, code=3)
     caravan("verify", "all", other_db, "--table", "numbers", "--where", "id BETWEEN 1 AND 6")
+
+
+def test_more_partitions_than_the_servers_stack_has_room_for_in_one_list(caravan, db):
+    name = db.value("SELECT current_database()")
+    parts = (f"CREATE TABLE p{i} PARTITION OF t FOR VALUES IN ({i})" for i in range(800))
+    db.run(f"""CREATE TABLE t (id int) PARTITION BY LIST (id); {"; ".join(parts)};
+        INSERT INTO t SELECT generate_series(0, 799);
+        ALTER DATABASE {name} SET max_stack_depth = '100kB'""")
+    [table] = caravan.json("verify", db, db, "--table", "t")["tables"]
+    assert (table["rows_a"], table["rows_b"], table["hashed_on_servers"]) == (800, 800, True)

@@ -22,6 +22,14 @@ std::string_view WithoutSemicolon(std::string_view sql) {
   return sql;
 }
 
+/// In halves, since the server recurses at each UNION of a plain list.
+std::string UnionAll(std::span<const std::string> selects) {
+  if (selects.size() <= 1) return selects.empty() ? "" : selects.front();
+  const size_t half = selects.size() / 2;
+  return fmt::format("({}) UNION ALL ({})", UnionAll(selects.first(half)),
+                     UnionAll(selects.subspan(half)));
+}
+
 /// Takes the size of a view or query from its plan, and whether that gathers the rows in order.
 /// Planning also locks a query's tables before its snapshot is taken.
 void Explain(Scan& scan) {
@@ -102,7 +110,7 @@ std::string Scan::SelectSql() const {
   std::vector<std::string> selects;
   selects.reserve(parts.size());
   for (const Part& part : parts) selects.push_back(SelectSql(part));
-  return fmt::to_string(fmt::join(selects, " UNION ALL "));
+  return UnionAll(selects);
 }
 
 Scan ScanTable(const Draft& draft, const Selection& selection, const std::set<TableName>& chosen,
