@@ -1,4 +1,4 @@
-"""A session's corners: TLS through a proxy, a cancel with no answer, and a commit in a crash."""
+"""A session's corners: lists of hosts, TLS, a cancel with no answer, and a commit in a crash."""
 
 import os
 import signal
@@ -10,7 +10,15 @@ import pytest
 from samples import caravan_sessions, contents
 
 from harness.certificates import self_signed
-from harness.postgres import HOST, environment_bin, postgres_server, wait_until
+from harness.postgres import (
+    HOST,
+    SUPERUSER,
+    environment_bin,
+    free_port,
+    postgres_server,
+    server_folder,
+    wait_until,
+)
 from harness.proxy import proxy_to
 
 CANCEL_REQUEST = (80877102).to_bytes(4)
@@ -20,6 +28,29 @@ LARGEST_TLS_RECORD = 1 << 14
 def at_port(db, port):
     place, name = db.url.rsplit("/", 1)
     return f"{place.rsplit(':', 1)[0]}:{port}/{name}"
+
+
+def load_by_several_sessions(caravan, url, db, tmp_path):
+    (tmp_path / "rows.csv").write_text("id\n1\n2\n")
+    caravan.json("copy", "rows.csv", url, "--into", "t")
+    assert db.rows("TABLE t") == [(1,), (2,)]
+
+
+def test_every_session_reaches_the_address_that_answered(caravan, postgres, db, tmp_path):
+    servers = f"host=a,b hostaddr={HOST},{HOST} port={free_port()},{postgres.port}"
+    url = f"{servers} user={SUPERUSER} dbname={db.value('SELECT current_database()')}"
+    load_by_several_sessions(caravan, url, db, tmp_path)
+
+
+def test_a_list_of_hosts_needs_no_ports(caravan, tmp_path):
+    with (
+        server_folder() as sockets,
+        postgres_server(environment_bin(), {"unix_socket_directories": sockets}) as server,
+    ):
+        (sockets / ".s.PGSQL.5432").symlink_to(f".s.PGSQL.{server.port}")
+        # The ports are what libpq makes of postgresql://a,b/.
+        url = f"host={tmp_path},{sockets} port=, user={SUPERUSER} dbname=postgres"
+        load_by_several_sessions(caravan, url, server.database(), tmp_path)
 
 
 def end_tls(listener, context, port):

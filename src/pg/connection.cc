@@ -71,6 +71,7 @@ pg_conn* Connect(const Address& address) {
   add("keepalives_count", "6");
   add("dbname", address.url.c_str());
   add("host", address.host.c_str());
+  add("hostaddr", address.ip.c_str());
   add("port", address.port.c_str());
   if (address.replication) add("replication", "database");
   add("client_encoding", "UTF8");
@@ -239,6 +240,7 @@ void Connection::PutCopyData(std::string_view data) {
   constexpr size_t kMessageBytes = 64 << 10;  // Both ends copy a message whole.
   for (size_t at = 0; at < data.size(); at += kMessageBytes) {
     const std::string_view part = data.substr(at, kMessageBytes);
+    heard_ = heard_ || IsReadable();  // A write that must wait reads it, out of poll()'s sight.
     if (PQputCopyData(handle_.get(), part.data(), static_cast<int>(part.size())) != 1) ThrowLost();
     Flush();
   }
@@ -259,7 +261,8 @@ void Connection::Commit() {
     Execute("COMMIT");
   } catch (const Error& error) {
     stop_ = stop;
-    if (PQstatus(handle_.get()) == CONNECTION_OK) throw;
+    // Only then has the server answered. Some errors of a read leave libpq's status good.
+    if (!is_in_transaction()) throw;
     const std::optional<bool> committed = DidCommit(server, transaction[0]);
     if (committed == false) throw;
     if (!committed) {
@@ -287,8 +290,14 @@ std::string Connection::Option(std::string_view keyword) const {
 }
 
 Address Connection::address() const {
-  if (Option("host").find(',') == std::string::npos) return {url_, Option("host"), Option("port")};
-  return {url_, PQhost(handle_.get()), PQport(handle_.get())};
+  Address server{
+      .url = url_, .host = Option("host"), .port = Option("port"), .ip = PQhostaddr(handle_.get())};
+  if ((server.host + Option("hostaddr")).find(',') != std::string::npos) {
+    server.host = PQhost(handle_.get());
+    // Left empty, it would not replace the URL's list of ports.
+    server.port = *PQport(handle_.get()) != '\0' ? PQport(handle_.get()) : "5432";
+  }
+  return server;
 }
 
 int Connection::socket() const { return PQsocket(handle_.get()); }

@@ -23,6 +23,7 @@ struct Address {
   int connect_seconds = 15;   // Unless the URL or the environment says otherwise.
   bool replication = false;   // The session then takes replication commands, and no Query().
   bool bypass_group = false;  // On Greenplum it then does not wait for a slot in a resource group.
+  std::string ip;             // Of `host`, whose name may stand for several servers.
 };
 
 /// One session, with every setting pinned that changes how values are spelled. Use from one thread

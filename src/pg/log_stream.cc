@@ -158,6 +158,7 @@ bool LogStream::Drain(std::string& chunk) {
   for (bool has_received = false; chunk.size() < kChunkBytes;) {
     char* message = nullptr;
     const int size = PQgetCopyData(connection_.handle_.get(), &message, 1);
+    if (size < -1) connection_.ThrowLost();
     if (size < 0) return false;
     if (size == 0) {
       if (has_received && !connection_.IsReadable()) break;
