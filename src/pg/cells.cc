@@ -1,5 +1,9 @@
 #include "pg/cells.h"
 
+#include <arrow/memory_pool.h>
+
+#include "core/error.h"
+
 namespace caravan::pg {
 
 void Cells::Clear() {
@@ -15,9 +19,16 @@ void Cells::Clear() {
 void Cells::Grow(size_t most) {
   const size_t last = blocks_.empty() ? 0 : limit_ - blocks_.back().get();
   const size_t size = std::max(most + 1, std::clamp<size_t>(2 * last, 1 << 10, 1 << 20));
-  blocks_.push_back(std::make_unique_for_overwrite<char[]>(size));
+  // Unlike malloc, the pool reuses a huge block, which saves a page fault for each 4 KiB of it.
+  uint8_t* block = nullptr;
+  Check(arrow::default_memory_pool()->Allocate(static_cast<int64_t>(size), &block));
+  blocks_.emplace_back(reinterpret_cast<char*>(block), Free{size});
   free_ = blocks_.back().get();
   limit_ = free_ + size;
+}
+
+void Cells::Free::operator()(char* block) const noexcept {
+  arrow::default_memory_pool()->Free(reinterpret_cast<uint8_t*>(block), static_cast<int64_t>(size));
 }
 
 }  // namespace caravan::pg

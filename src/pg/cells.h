@@ -76,10 +76,15 @@ class Cells {
   [[nodiscard]] std::span<const Cell> span() const { return cells_; }
 
  private:
+  struct Free {
+    size_t size;
+    void operator()(char* block) const noexcept;
+  };
+
   void Grow(size_t most);
 
   std::vector<Cell> cells_;
-  std::vector<std::unique_ptr<char[]>> blocks_;  // Cells never move, so blocks are only added.
+  std::vector<std::unique_ptr<char, Free>> blocks_;  // Cells never move, so blocks are only added.
   char* free_ = nullptr;
   char* limit_ = nullptr;
 };

@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "pg/digits.h"
+#include "pg/find_byte.h"
 #include "pg/render.h"
 #include "pg/render_lists.h"
 
@@ -16,6 +17,11 @@ namespace {
 void AddValues(const arrow::Array& array, Cells& cells);
 
 void AppendValue(Cell json, std::string& out) { out += IsNull(json) ? "null" : json; }
+
+/// How much of `text` comes before the first byte that a JSON string must escape.
+size_t CountPlain(std::string_view text) {
+  return FindByte(text, [](Bytes16 c) { return (c < ' ') | (c == '"') | (c == '\\'); });
+}
 
 /// Respells a number as JSON wants it: no plus, no padding zeros, a digit each side of the point.
 bool AppendNumber(Cell text, std::string& out) {
@@ -35,12 +41,17 @@ void AddScalars(const arrow::Array& array, Family family, Cells& cells) {
   if (id == arrow::Type::BOOL || arrow::is_integer(id)) return ToText(array, cells);
   const bool number =
       family == Family::kInteger || family == Family::kFloat || family == Family::kNumeric;
+  const bool is_string = !number && family != Family::kJson && id != arrow::Type::TIMESTAMP;
   Cells text;
   ToText(array, text);
   std::string json;
   for (const Cell cell : text.span()) {
     if (IsNull(cell)) {
       cells.Add(kNull);
+      continue;
+    }
+    if (is_string && CountPlain(cell) == cell.size()) {
+      cells.Commit(Append("\"", Append(cell, Append("\"", cells.Reserve(cell.size() + 2)))));
       continue;
     }
     json.clear();
@@ -113,11 +124,10 @@ void ToJson(const arrow::Array& array, const Type& type, Cells& cells) {
 }
 
 void AppendJsonString(std::string_view text, std::string& out) {
-  const auto special = [](unsigned char c) { return c < ' ' || c == '"' || c == '\\'; };
   out += '"';
   for (const char* next = text.begin(); next != text.end(); ++next) {
     const char* const plain = next;
-    next = std::find_if(next, text.end(), special);
+    next += CountPlain({next, text.end()});
     out.append(plain, next);
     if (next == text.end()) break;
     const size_t known = std::string_view("\"\\\n\r\t").find(*next);

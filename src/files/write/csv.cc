@@ -4,11 +4,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <vector>
 
 #include "core/error.h"
 #include "files/write/text.h"
+#include "pg/find_byte.h"
 #include "pg/render.h"
 
 namespace caravan::files {
@@ -31,12 +31,10 @@ char* Quote(std::string_view text, char* out) {
 class CsvEncoding final : public TextEncoding {
  public:
   CsvEncoding(const Table& table, const Target& target)
-      : TextEncoding(target.compression), delimiter_(target.delimiter), null_(target.null) {
-    for (const char c : {'"', '\r', '\n', delimiter_}) special_[static_cast<uint8_t>(c)] = 1;
-    // With one column, nothing in the file shows a reader which delimiter was meant.
-    if (table.columns.size() == 1) {
-      for (const char c : kUsualDelimiters) special_[static_cast<uint8_t>(c)] = 1;
-    }
+      : TextEncoding(target.compression),
+        delimiter_(target.delimiter),
+        null_(target.null),
+        has_one_column_(table.columns.size() == 1) {
     if (!target.header) return;
     for (const Column& column : table.columns) {
       std::string cell(MostBytes(column.name), '\0');
@@ -97,17 +95,25 @@ class CsvEncoding final : public TextEncoding {
            (arrow::is_numeric(id) || arrow::is_decimal(id) || arrow::is_temporal(id));
   }
 
+  [[nodiscard]] bool HasSpecial(std::string_view text) const {
+    const auto is_special = [delimiter = static_cast<uint8_t>(delimiter_)](pg::Bytes16 c) {
+      return (c == '"') | (c == '\r') | (c == '\n') | (c == delimiter);
+    };
+    const auto is_in_text = [text](char c) { return text.find(c) != std::string_view::npos; };
+    // With one column, nothing in the file shows a reader which delimiter was meant.
+    return pg::FindByte(text, is_special) < text.size() ||
+           (has_one_column_ && std::ranges::any_of(kUsualDelimiters, is_in_text));
+  }
+
   char* Spell(std::string_view text, char* out) const {
-    uint8_t special = 0;
-    for (const char c : text) special |= special_[static_cast<uint8_t>(c)];
-    const bool quoted = special != 0 || text.empty() || text == null_ || text == kEndOfData ||
+    const bool quoted = HasSpecial(text) || text.empty() || text == null_ || text == kEndOfData ||
                         text.starts_with(kByteOrderMark);
     return quoted ? Quote(text, out) : pg::Append(text, out);
   }
 
   char delimiter_;
   std::string null_;
-  std::array<uint8_t, 256> special_{};
+  bool has_one_column_;
   std::string header_;
 };
 

@@ -193,7 +193,7 @@ void Strings::ClearPage() {
 
 void Strings::Encode(std::string& out) {
   AppendDeltas(lengths_, out);
-  out.append(bytes_, 0, bytes_.size() - sizeof(Key::Head));
+  out.append(bytes_.data(), bytes_.size() - sizeof(Key::Head));
   if (lengths_.empty()) return;
 
   // The first eight bytes settle nearly every comparison.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <arrow/stl_allocator.h>
 #include <arrow/type_fwd.h>
 #include <parquet/types.h>
 
@@ -112,10 +113,13 @@ class Strings {
     bool operator==(const Key& other) const;
   };
 
+  /// From Arrow's pool, which reuses the memory of a huge value.
+  using Bytes = std::basic_string<char, std::char_traits<char>, arrow::stl::allocator<char>>;
+
   void Widen(std::string_view min, std::string_view max);
 
   std::vector<int32_t> lengths_;
-  std::string bytes_ = std::string(sizeof(Key::Head), '\0');  // Always ends in that much padding.
+  Bytes bytes_ = Bytes(sizeof(Key::Head), '\0');  // Always ends in that much padding.
   Dictionary<Key> dictionary_;
   std::forward_list<std::string> kept_;  // The dictionary's texts.
   size_t kept_bytes_ = 0;
