@@ -36,7 +36,7 @@ class Follower {
   std::vector<Standing> Run() {
     Register();
     try {
-      while (!Step()) job_.Sleep(rest_);
+      while (!Step()) Rest();
     } catch (const Promoted&) {
       store::Forget(*store_, registration_.target);
       throw;
@@ -50,6 +50,14 @@ class Follower {
   }
 
  private:
+  /// Is cut short when the last version becomes known.
+  void Rest() {
+    if (!options_.last_version || last_tries_ > 0) return job_.Sleep(rest_);
+    for (const auto end = Clock::now() + rest_; Clock::now() < end && !options_.last_version();) {
+      job_.Sleep(5ms);
+    }
+  }
+
   /// Returns whether that was the last.
   bool Step() {
     constexpr int kMostLastTries = 4;

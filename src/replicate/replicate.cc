@@ -93,6 +93,7 @@ class Replication {
     threads.emplace_back([this](const std::stop_token& ending) { KeepRebasing(ending); });
     try {
       KeepCapturing();
+      threads.back().request_stop();  // Its last look need not wait for the followers.
     } catch (...) {
       job_.Cancel();
       throw;

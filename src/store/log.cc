@@ -284,11 +284,18 @@ std::shared_ptr<const Commit> Log::Read(Version version) const {
 
 void Log::ReadOn(Version after, Version last,
                  const std::function<void(const Commit&)>& take) const {
-  for (Version version = after + 1; version <= last; ++version) {
-    if ((version - after) % kReadsAtOnce == 1) {
-      Prefetch(version, std::min(version + kReadsAtOnce - 1, last));
+  // Commits of many tables are read one at a time, since several would not fit in the cache.
+  constexpr size_t kManyTables = 1000;
+  Version at_once = state_.tables.size() < kManyTables ? kReadsAtOnce : 1;
+  for (Version version = after + 1; version <= last;) {
+    const Version end = std::min(version + at_once - 1, last);
+    Prefetch(version, end);
+    at_once = std::min<Version>(2 * at_once, kReadsAtOnce);
+    for (; version <= end; ++version) {
+      const auto commit = Read(version);
+      if (commit->entries.size() >= kManyTables) at_once = 1;
+      take(*commit);
     }
-    take(*Read(version));
   }
 }
 
@@ -339,7 +346,8 @@ std::optional<Entry> Log::Find(const std::string& table, Version version) const 
   if (version < state_.floor) return find(floor());
   // A stream's chain leads back through one small commit after another.
   const auto later = kept_->commits.Find(version + 1);
-  if (later && std::ssize(later->entries) < kEntriesForOneCommit && !kept_->commits.Find(version)) {
+  const bool is_kept = kept_->commits.Find(version) || kept_->large.Find(version);
+  if (later && std::ssize(later->entries) < kEntriesForOneCommit && !is_kept) {
     Prefetch(std::max({version - kReadsAtOnce + 1, state_.floor, Version{1}}), version);
   }
   return find(Read(version));

@@ -42,11 +42,9 @@ class StagedFile final : public RemoteStaging {
 
   std::unique_ptr<Output> Create(const std::string& /*name*/) override {
     const bool replace = if_exists_ == IfExists::kReplace;
-    // Better now than after all the rows.
-    if (!replace) remote_.RequireCreateOnly(ParentKey(key_), /*in_parts=*/false);
     upload_ = std::make_shared<Upload>(remote_, key_, ParentKey(key_),
                                        replace ? Intent::kReplace : Intent::kCreate);
-    return MakeOutput(upload_, [](Upload&) {});
+    return MakeOutput(upload_, &Upload::AwaitProof);
   }
 
   void Publish() override {
@@ -179,9 +177,8 @@ class CompletedFolder final : public RemoteStaging {
 
 std::unique_ptr<Staging> StageFile(const std::string& url, IfExists if_exists,
                                    const std::stop_token& stop) {
-  if (if_exists != IfExists::kReplace && remote::Inspect(url, stop).shape != Shape::kNothing) {
-    FailAsExisting(url);
-  }
+  const Url place = Url::Parse(url);
+  if (if_exists != IfExists::kReplace && Remote(place, stop).Stat(place.key)) FailAsExisting(url);
   return std::make_unique<StagedFile>(url, if_exists, stop);
 }
 

@@ -32,7 +32,9 @@ Upload::Upload(const Remote& remote, std::string key, std::string scratch, Inten
       remote_(remote.With(abandoned_.get_token())),
       key_(std::move(key)),
       scratch_(std::move(scratch)),
-      intent_(intent) {}
+      intent_(intent) {
+  StartProof(/*in_parts=*/false);
+}
 
 Upload::~Upload() {
   abandoned_.request_stop();
@@ -43,6 +45,9 @@ Upload::~Upload() {
 int64_t Upload::PartBytes() const { return storage::PartBytes(remote_.part_bytes(), parts_); }
 
 void Upload::Write(const arrow::BufferVector& buffers) {
+  if (proof_.valid() && proof_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+    AwaitProof();
+  }
   arrow::BufferVector fitting;
   const auto spool = [&] { WriteAll(spool_, std::exchange(fitting, {}), TemporaryLabel()); };
   for (const auto& buffer : buffers) {
@@ -63,8 +68,9 @@ void Upload::Write(const arrow::BufferVector& buffers) {
 
 void Upload::SendPart(bool is_last) {
   ThrowIfStopped(remote_.stop());
+  AwaitProof();
   if (!draft_) {
-    if (intent_ == Intent::kCreate) remote_.RequireCreateOnly(scratch_, /*in_parts=*/true);
+    StartProof(/*in_parts=*/true);
     draft_ = remote_.Begin(key_, scratch_, !is_last);
   }
   while (!sending_.empty() && (std::ssize(sending_) + 1) * PartBytes() > kBytesUnderWay)
@@ -84,10 +90,20 @@ void Upload::AwaitPart() {
   draft_->parts.push_back(part.get());  // NOLINT(bugprone-unchecked-optional-access): it has parts.
 }
 
+void Upload::StartProof(bool in_parts) {
+  if (intent_ != Intent::kCreate) return;
+  proof_ = std::async(std::launch::async, &Remote::RequireCreateOnly, remote_, scratch_, in_parts);
+}
+
+void Upload::AwaitProof() const {
+  if (proof_.valid()) proof_.get();
+}
+
 const Draft& Upload::Finish() {
   const bool is_open = static_cast<bool>(spool_);
   if (is_open) SendPart(/*is_last=*/true);
   while (!sending_.empty()) AwaitPart();
+  AwaitProof();
   if (!draft_) throw std::logic_error("the upload is over");
   if (is_open) remote_.Seal(*draft_);
   return *draft_;
@@ -96,6 +112,7 @@ const Draft& Upload::Finish() {
 bool Upload::Publish() {
   if (parts_ == 0) {
     ThrowIfStopped(remote_.stop());
+    AwaitProof();
     const Descriptor whole = std::move(spool_);
     return remote_.Put(key_, {spooled_, whole.path()}, intent_, scratch_);
   }

@@ -32,11 +32,15 @@ class Upload {
   bool Publish();
   /// Leaves the finished draft to the caller.
   void Release() { draft_.reset(); }
+  /// Throws unless the server will refuse to overwrite. Finding out takes several requests, which
+  /// go on beside the writes.
+  void AwaitProof() const;
 
  private:
   [[nodiscard]] int64_t PartBytes() const;
   void SendPart(bool is_last);
   void AwaitPart();
+  void StartProof(bool in_parts);
 
   std::stop_source abandoned_;
   std::stop_callback<std::function<void()>> abandon_on_stop_;
@@ -49,6 +53,7 @@ class Upload {
   int parts_ = 0;
   std::optional<Draft> draft_;
   std::deque<std::future<std::string>> sending_;
+  std::shared_future<void> proof_;
 };
 
 /// Writes to `upload`, and calls `close` at the end.
