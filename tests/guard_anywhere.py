@@ -8,6 +8,8 @@ from doctor_fixtures import SLEEP, rows
 
 from harness.postgres import wait_until
 
+MOVE = 'run_time = "0"\naction = "move"\nmove_to = "{}"'
+
 
 class Guard:
     """Runs guard with rules that reach only the site's database."""

@@ -5,11 +5,9 @@
 from doctor_fixtures import SLEEP, rows
 from doctor_sites import citus_site, gp_site, shared_citus_db, shared_gp_db, site
 from guard_anywhere import *  # noqa: F403
-from guard_anywhere import Guard, deeds
+from guard_anywhere import MOVE, Guard, deeds
 
 from harness.postgres import wait_until
-
-MOVE = 'run_time = "0"\naction = "move"\nmove_to = "{}"'
 
 
 def test_cannot_move_a_query_without_resource_groups(gp_site, caravan):

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 from doctor_fixtures import SLEEP, apply_fix, doctor, open_site, rows
-from guard_anywhere import Guard, deeds
+from guard_anywhere import MOVE, Guard, deeds
 
 from harness.greenplum import greenplum_cluster
 from harness.postgres import TEST_SETTINGS, wait_until
 
 BYPASS = "SET gp_resource_group_bypass = on"
-MOVE = 'run_time = "0"\naction = "move"\nmove_to = "{}"'
 
 
 @pytest.fixture(scope="module")
