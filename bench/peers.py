@@ -88,7 +88,22 @@ def run_duckdb(url: str, statement: str) -> None:
 def duckdb_export(url: str, table: str, path: str) -> None:
     from bench.reader import literal
 
-    run_duckdb(url, f"COPY pg.{table} TO {literal(path)} ({PARQUET_OPTIONS})")
+    options = PARQUET_OPTIONS if path.endswith(".parquet") else "FORMAT json"
+    run_duckdb(url, f"COPY pg.{table} TO {literal(path)} ({options})")
+
+
+def duckdb_append(path: str, url: str, table: str) -> None:
+    from bench.reader import literal
+
+    load = f"COPY pg.{table} FROM {literal(path)} (FORMAT parquet)"
+    if not path.endswith(".parquet"):
+        with Path(path).open("rb") as lines:
+            longest = 2 * len(next(lines))
+        load = f"COPY pg.{table} FROM {literal(path)} (FORMAT json)"
+        if longest > 16 << 20:  # COPY's limit, which it has no option for.
+            rows = f"read_json({literal(path)}, maximum_object_size = {longest})"
+            load = f"INSERT INTO pg.{table} BY NAME FROM {rows}"
+    run_duckdb(url, f"{load}; CALL postgres_execute('pg', 'ANALYZE {table}')")
 
 
 def duckdb_load(path: str, url: str, table: str) -> None:

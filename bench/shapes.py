@@ -1,34 +1,21 @@
-"""Every job on tables of awkward shapes, at two sizes, beside PostgreSQL's own tools."""
+"""Every job on tables of awkward shapes, at two sizes, beside its floor and a peer."""
 
 import argparse
 import os
 import tempfile
-import time
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import boto3
-from pyspark.sql import DataFrame, SparkSession
 
-from bench import THREADS, report, spark
-from bench.copy import PSQL, SERVER_SETTINGS, add_choices
-from bench.race import CaravanError, Contender, Result, caravan, shell_peer, time_once
-from bench.store import checksum
+from bench import report, spark
+from bench.copy import SERVER_SETTINGS, add_choices
+from bench.race import Result
+from bench.shape_jobs import BUCKET, FORMATS, WORK, Round, Timing
 from harness.minio import minio_server
-from harness.postgres import (
-    HOST,
-    LOGICAL_SETTINGS,
-    Database,
-    Server,
-    environment_bin,
-    postgres_server,
-)
+from harness.postgres import HOST, LOGICAL_SETTINGS, Server, environment_bin, postgres_server
 from harness.proxy import proxy_to
-from harness.service import configuration, mirror, serving
 
 LATENCY_SECONDS = 0.05
 GROWTH = 10
@@ -36,7 +23,6 @@ SETTINGS = {**SERVER_SETTINGS, **LOGICAL_SETTINGS, "max_locks_per_transaction": 
 
 
 def table(columns: str, key: str = "i") -> Callable[[int], list[str]]:
-    """Every shape is a table `t`, with a key `id` and a number `n` that counts its rows."""
     return lambda rows: [
         f"CREATE TABLE t AS SELECT {key} id, i n, {columns} FROM generate_series(1, {rows}) i",
         "ALTER TABLE t ADD PRIMARY KEY (id)",
@@ -44,13 +30,19 @@ def table(columns: str, key: str = "i") -> Callable[[int], list[str]]:
 
 
 def partitioned(count: int) -> list[str]:
+    """In two levels, since adding a partition costs the server time for each of its siblings."""
+    rows, siblings = 20, 100
+
+    def partition(name: str, parent: str, first: int, size: int) -> str:
+        bounds = f"FROM ({first * rows}) TO ({(first + size) * rows})"
+        return f"CREATE TABLE {name} PARTITION OF {parent} FOR VALUES {bounds}"
+
+    cut = " PARTITION BY RANGE (id)"
     return [
-        "CREATE TABLE t (id int PRIMARY KEY, n int, a text) PARTITION BY RANGE (id)",
-        *(
-            f"CREATE TABLE p{i} PARTITION OF t FOR VALUES FROM ({i * 20}) TO ({i * 20 + 20})"
-            for i in range(count)
-        ),
-        f"INSERT INTO t SELECT i, i + 1, md5(i::text) FROM generate_series(0, {count * 20 - 1}) i",
+        "CREATE TABLE t (id int PRIMARY KEY, n int, a text)" + cut,
+        *(partition(f"g{i}", "t", i, siblings) + cut for i in range(0, count, siblings)),
+        *(partition(f"p{i}", f"g{i - i % siblings}", i, 1) for i in range(count)),
+        f"INSERT INTO t SELECT i - 1, i, md5(i::text) FROM generate_series(1, {count * rows}) i",
     ]
 
 
@@ -60,6 +52,7 @@ HUGE = "(SELECT repeat(string_agg(md5(i || '-' || j), ''), 100) FROM generate_se
 # The SQL for a size, and the larger of the two sizes.
 SHAPES: dict[str, tuple[Callable[[int], list[str]], int]] = {
     "tiny": (table(PLAIN), 100),
+    "long": (table("i::text AS a"), 60_000_000),
     "columns": (table(", ".join(f"i % {c + 2} AS c{c}" for c in range(998))), 20_000),
     "values": (table(f"{HUGE} AS a"), 10),
     "nulls": (
@@ -72,146 +65,8 @@ SHAPES: dict[str, tuple[Callable[[int], list[str]], int]] = {
 }
 
 
-Work = Callable[[], object]
-
-
-def time_call(work: Work) -> Result:
-    start = time.perf_counter()
-    work()
-    return Result([time.perf_counter() - start])
-
-
-@dataclass
-class Round:
-    """One shape at one size. Each step times a job, and then the peer if there is one."""
-
-    server: Server
-    source: Database
-    folder: Path
-    place: str  # For Caravan's files and stores.
-    results: dict[str, tuple[Result, Result | None]] = field(default_factory=dict)
-
-    def step(self, job: str, ours: Contender, peer: Contender | None = None) -> None:
-        result = time_once(ours)
-        if result.problem:
-            raise CaravanError(f"{job}: {result.problem}")
-        self.results[job] = result, time_once(peer) if peer else None
-
-    def clock(self, job: str, ours: Work, peer: Work | None = None) -> None:
-        """For what is not a process of its own."""
-        self.results[job] = time_call(ours), time_call(peer) if peer else None
-
-    @contextmanager
-    def target(self, with_table: bool = False) -> Iterator[Database]:
-        """An empty database, which must end up with the source's rows."""
-        with self.server.fresh_database() as database:
-            if with_table:
-                script = f'pg_dump -s "$1" | {PSQL} -1 "$2"'
-                time_once(shell_peer("its table", script, self.source, database))
-            yield database
-            if checksum(database, "t") != checksum(self.source, "t"):
-                raise CaravanError("wrong rows")
-
-    def change(self) -> None:
-        self.source.run("UPDATE t SET n = n + 1 WHERE n % 100 = 1")
-
-
-def files(round: Round) -> None:
-    source, text = round.source, round.folder / "t.text"
-    out = shell_peer("psql", f'{PSQL} "$1" -c "COPY (TABLE t) TO STDOUT" >"$2"', source, text)
-    for suffix in ("parquet", "csv", "jsonl"):
-        path = f"{round.place}/t.{suffix}"
-        round.step(f"To {suffix}", caravan("copy", source, path, "--table", "t"), out)
-        with round.target(with_table=True) as ours, round.target(with_table=True) as theirs:
-            script = f'{PSQL} "$1" -c "COPY t FROM STDIN" -c "ANALYZE t" <"$2"'
-            load = shell_peer("psql", script, theirs, text)
-            job = caravan("copy", path, ours, "--into", "t", "--mode", "append")
-            round.step(f"From {suffix}", job, load)
-
-
-def tables(round: Round) -> None:
-    source = round.source
-    with round.target() as ours, round.target() as theirs:
-        pipe = shell_peer("pg_dump | psql", f'pg_dump "$1" | {PSQL} "$2"', source, theirs)
-        round.step("Table to table", caravan("copy", source, ours, "--table", "t"), pipe)
-        round.step("Verify", caravan("verify", source, ours, "--table", "t"))
-        round.step("Merge", caravan("copy", source, ours, "--table", "t", "--mode", "merge"))
-
-
-def store(round: Round) -> None:
-    source, path, dump = round.source, f"{round.place}/store", round.folder / "dump"
-    jobs = f"--jobs={THREADS}"
-    backup = caravan("backup", source, path)
-    round.step("Backup", backup, Contender("pg_dump", ["pg_dump", "-Fd", jobs, "-f", dump, source]))
-    with round.target() as ours:
-        restore = caravan("restore", path, ours)
-        with round.target() as theirs:
-            peer = Contender("pg_restore", ["pg_restore", jobs, "-d", theirs, dump])
-            round.step("Restore", restore, peer)
-        round.change()
-        round.step("Backup of 1% changed", backup)
-        round.step("Its restore", restore)
-
-
-def replicate(round: Round) -> None:
-    with round.target() as ours:
-        options = ["--store", f"{round.place}/stream", "--slot", "shapes", "--until-caught-up"]
-        catch_up = caravan("replicate", round.source, ours, *options)
-        round.step("Replicate, from nothing", catch_up)
-        round.change()
-        round.step("Replicate 1% changed", catch_up)
-    round.source.run("SELECT pg_drop_replication_slot('shapes')")
-
-
-def service(round: Round) -> None:
-    with round.target() as ours:
-        places = {"etl": round.source, "store": f"{round.place}/served", "standby": ours}
-        with serving(round.folder, configuration(places, mirror(["standby"]))) as running:
-
-            def deliver() -> None:
-                running.wait(running.submit("t"), timeout=600)
-
-            round.clock("An event, from nothing", deliver)
-            round.change()
-            round.clock("An event, 1% changed", deliver)
-
-
-def frames(round: Round) -> None:
-    """JDBC has two ranges of `n`, and rewrites its inserts."""
-    session, last = SparkSession.active(), round.source.value("SELECT max(n) FROM t")
-    ranges = {"partitionColumn": "n", "lowerBound": 1, "upperBound": last, "numPartitions": THREADS}
-    # A batch of the largest rows would not fit in memory.
-    batch = 1 if last < 100 else spark.BATCH
-
-    def read(source: str, **options: Any) -> DataFrame:
-        reader = session.read.format(source).options(dbtable="t", **options)
-        return reader.load(url=spark.jdbc_url(round.source))
-
-    def discard(frame: DataFrame) -> None:
-        frame.write.format("noop").mode("append").save()
-
-    round.clock(
-        "Spark reads",
-        lambda: discard(read("caravan")),
-        lambda: discard(read("jdbc", fetchsize=batch, **ranges)),
-    )
-    path = str(round.folder / "frame")
-    read("caravan").write.parquet(path)
-
-    def write(source: str, database: Database) -> None:
-        writer = session.read.parquet(path).repartition(THREADS).write.format(source).mode("append")
-        url = f"{spark.jdbc_url(database, tuned=True)}&stringtype=unspecified"
-        writer.save(url=database.url if source == "caravan" else url, dbtable="t", batchsize=batch)
-
-    with round.target(with_table=True) as ours, round.target(with_table=True) as theirs:
-        round.clock("Spark writes", lambda: write("caravan", ours), lambda: write("jdbc", theirs))
-
-
-WORK = {work.__name__: work for work in (files, tables, store, replicate, service, frames)}
-
-
 @contextmanager
-def distant_bucket() -> Iterator[str]:
+def distant_bucket() -> Iterator[None]:
     with minio_server() as minio, proxy_to(minio.port) as proxy:
         os.environ.update(
             AWS_EC2_METADATA_DISABLED="true",
@@ -220,53 +75,52 @@ def distant_bucket() -> Iterator[str]:
             AWS_SECRET_ACCESS_KEY=minio.secret,
             AWS_REGION=minio.region,
         )
-        boto3.client("s3", region_name=minio.region).create_bucket(Bucket="shapes")
+        boto3.client("s3", region_name=minio.region).create_bucket(Bucket=BUCKET)
         proxy.latency = LATENCY_SECONDS
-        yield "s3://shapes"
+        yield
 
 
-def measure(server: Server, sql: list[str], bucket: str, options: argparse.Namespace) -> Round:
-    with server.fresh_database() as source, tempfile.TemporaryDirectory() as folder:
+def measure(
+    server: Server, sql: list[str], options: argparse.Namespace, with_peers: bool
+) -> dict[str, Timing]:
+    with ExitStack() as stack:
+        source = stack.enter_context(server.fresh_database())
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         with source.connect() as connection:
             for statement in [*sql, "VACUUM ANALYZE"]:
                 connection.execute(statement)
-        round = Round(
-            server, source, Path(folder), f"{bucket}/{uuid.uuid4()}" if bucket else folder
-        )
+        round = Round(server, source, folder, options.distant, options.format, with_peers, stack)
         for work in options.work:
             WORK[work](round)
-        return round
+        return round.timings
 
 
-def row(job: str, small: Result, large: Result, peer: Result | None) -> dict[str, str]:
-    cells = {
-        "Job": job,
-        "A tenth, s": f"{small.wall:.2f}",
-        "All, s": f"{large.wall:.2f}",
-    }
-    if large.peak_mib:
-        cells["Peak, MiB"] = f"{small.peak_mib:.0f}; {large.peak_mib:.0f}"
-    if peer and not peer.problem:
-        cells |= {"Peer, s": f"{peer.wall:.2f}", "Ratio": f"{peer.wall / large.wall:.2f}"}
+def row(job: str, small: Result, large: Timing) -> dict[str, str]:
+    ours = large.ours
+    cells = {"Job": job, "A tenth, s": f"{small.wall:.2f}", "All, s": f"{ours.wall:.2f}"}
+    if ours.peak_mib:
+        cells["Peak, MiB"] = f"{small.peak_mib:.0f}; {ours.peak_mib:.0f}"
+    for name, other in (("Floor", large.floor), ("Peer", large.peer)):
+        if other:
+            cells[f"{name} over Caravan"] = other.problem or f"{other.wall / ours.wall:.2f}"
     return cells
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    add_choices(parser, shape=[*SHAPES], work=[*WORK])
+    add_choices(parser, shape=[*SHAPES], work=[*WORK], format=FORMATS)
     parser.add_argument("--distant", action="store_true", help="use S3, with 50 ms of delay")
 
 
 def run(options: argparse.Namespace) -> None:
     with postgres_server(environment_bin(), SETTINGS) as server, ExitStack() as stack:
-        bucket = stack.enter_context(distant_bucket()) if options.distant else ""
+        if options.distant:
+            stack.enter_context(distant_bucket())
         if "frames" in options.work:
-            stack.enter_context(spark.session())
+            stack.enter_context(spark.session("12g"))  # Spark copies a huge value many times.
         for name in options.shape:
             sql, size = SHAPES[name]
             size = max(int(size * options.scale), 1)
-            small, large = (
-                measure(server, sql(each), bucket, options).results
-                for each in (max(size // GROWTH, 1), size)
-            )
-            rows = [row(job, small[job][0], *large[job]) for job in large]
+            small = measure(server, sql(max(size // GROWTH, 1)), options, with_peers=False)
+            large = measure(server, sql(size), options, with_peers=options.only != ["caravan"])
+            rows = [row(job, small[job].ours, timing) for job, timing in large.items()]
             report.print_table(f"{name}: {size:,}", rows)

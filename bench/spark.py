@@ -240,12 +240,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     copy.add_choices(parser, work=[*WORK], server=["postgres", "greenplum"])
 
 
-def session() -> AbstractContextManager[SparkSession]:
+def session(memory: str = "4g") -> AbstractContextManager[SparkSession]:
     """With the connector and the JDBC driver."""
     settings = {
         "spark.jars": str(connector_jar()),
         "spark.driver.extraClassPath": classpath([DRIVER]),
-        "spark.driver.memory": "4g",
+        "spark.driver.memory": memory,
     }
     return spark_session(settings=settings, cores=THREADS)
 
