@@ -271,3 +271,22 @@ def test_a_trigger_that_changes_rows_is_named_and_verify_sees_its_work(caravan, 
     notes = caravan.json("copy", "t.csv", t, "--mode", "replace")["notes"]
     assert "may change rows as they arrive" in "".join(notes)
     caravan("verify", "t.csv", t, "--table", "t", code=3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"), [("int", "{} - 300"), ("timestamptz", "to_timestamp({} * 0.000001)")]
+)
+def test_a_merge_into_hundreds_of_partitions_finds_every_old_row(caravan, db, kind, value):
+    bounds = [value.format(i * 2) for i in range(701)]
+    parts = (
+        f"CREATE TABLE p{i} PARTITION OF t FOR VALUES FROM ({bounds[i]}) TO ({bounds[i + 1]})"
+        for i in range(700)
+    )
+    db.run(f"""CREATE TABLE t ("K" {kind}, j int, v text) PARTITION BY RANGE ("K");
+        {"; ".join(parts)}; CREATE TABLE rest PARTITION OF t DEFAULT;
+        INSERT INTO t SELECT {value.format("nullif(i, 0)")}, j, 'old'
+        FROM generate_series(0, 1500) i, generate_series(1, 3) j;
+        CREATE TABLE new AS SELECT "K", j, 'new' v FROM t WHERE j < 3;
+        CREATE TABLE merged AS TABLE new UNION ALL SELECT * FROM t WHERE j = 3""")
+    caravan("copy", db, db, "--table", "new", "--into", "t", "--mode", "merge", "--key", "K,j")
+    assert contents(db, "t") == contents(db, "merged")

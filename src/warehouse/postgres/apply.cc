@@ -213,8 +213,13 @@ void Applier::KeepOwnColumns() {
 
 int64_t Applier::Delete(const Group& group, std::initializer_list<Action> actions) {
   if (group.Count(actions) == 0) return 0;
-  return Change(fmt::format("DELETE FROM {} t USING {} s WHERE {} AND {}", table_, staging_,
-                            Members(group, actions), group.match));
+  const std::string members = Members(group, actions);
+  int64_t rows = 0;
+  for (const std::string& span : Spans(members)) {
+    rows += Change(fmt::format("DELETE FROM {} t USING {} s WHERE {} AND {}{}", table_, staging_,
+                               members, group.match, span));
+  }
+  return rows;
 }
 
 void Applier::RemoveKeyGroups() {

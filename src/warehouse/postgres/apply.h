@@ -66,6 +66,9 @@ class Applier {
   std::vector<Group> GroupByNulls(const std::vector<std::string>& by, const std::string& condition);
   [[nodiscard]] std::string Members(const Group& group,
                                     std::initializer_list<Action> actions) const;
+  /// Conditions, each starting with AND, that between them let all of `members` meet the target.
+  /// The time to plan a join grows with the square of the partitions that it may reach.
+  std::vector<std::string> Spans(const std::string& members);
   /// The target, or as much of it as the rows that meet `members` join by the columns `by`.
   [[nodiscard]] std::string Reachable(const Group& group, const std::string& members,
                                       const std::vector<std::string>& by) const;

@@ -8,9 +8,26 @@
 #include <ranges>
 
 #include "core/definition.h"
+#include "pg/type.h"
 #include "warehouse/postgres/apply.h"
 
 namespace caravan::postgres {
+namespace {
+
+/// Whether bounds on `column` rule out partitions of a plain table, and are spelled exactly.
+bool IsCutBy(const Table& table, const Column& column) {
+  using enum pg::Family;
+  const Definition& definition = *table.definition;
+  const pg::Type type(column.base_type);
+  const auto is_key = [&](const std::string& name) {
+    return definition.root().partition_key == fmt::format("RANGE ({})", name);
+  };
+  return definition.distribution.kind == Definition::Distribution::Kind::kNone &&
+         (is_key(column.name) || is_key(QuoteName(column.name))) && !type.is_array() &&
+         (type.family() == kInteger || type.family() == kDate || type.family() == kTimestamp);
+}
+
+}  // namespace
 
 int64_t Applier::Group::Count(std::initializer_list<Action> actions) const {
   int64_t count = 0;
@@ -48,6 +65,32 @@ std::string Applier::Members(const Group& group, std::initializer_list<Action> a
   const auto numbers =
       actions | std::views::transform([](Action a) { return static_cast<int>(a); });
   return fmt::format("{} AND s.{} IN ({})", group.members, kChangeColumn, fmt::join(numbers, ", "));
+}
+
+std::vector<std::string> Applier::Spans(const std::string& members) {
+  constexpr size_t kPartitionsInSpan = 300;
+  const Definition& definition = *target_.definition;
+  const size_t count = definition.members.size() / kPartitionsInSpan;
+  const auto key = std::ranges::find_if(key_, [this](const std::string& column) {
+    return IsCutBy(target_, target_.columns[target_.Require(column)]);
+  });
+  // Triggers and foreign keys would see the table between two statements.
+  if (count == 0 || in_place_ || key == key_.end()) return {""};
+
+  const std::string name = QuoteName(*key);
+  std::vector<std::string> spans;
+  // JSON spells times exactly, whatever DateStyle a user's script has set.
+  const std::string bounds = fmt::format(R"(
+      SELECT to_json(min(k)) #>> '{{}}', to_json(max(k)) #>> '{{}}'
+      FROM (SELECT s.{0} AS k, ntile({1}) OVER (ORDER BY s.{0}) AS span FROM {2} s WHERE {3}) s
+      GROUP BY span)",
+                                         name, count, staging_, members);
+  for (const auto row : session_.Query(bounds)) {
+    if (row.Text(0).empty()) return {""};  // A group's keys are all NULL, or none is.
+    spans.push_back(fmt::format(" AND t.{0} BETWEEN {1} AND {2} AND s.{0} BETWEEN {1} AND {2}",
+                                name, QuoteLiteral(row.Text(0)), QuoteLiteral(row.Text(1))));
+  }
+  return spans;
 }
 
 std::string Applier::Reachable(const Group& group, const std::string& members,
