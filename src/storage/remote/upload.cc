@@ -68,8 +68,8 @@ void Upload::Write(const arrow::BufferVector& buffers) {
 
 void Upload::SendPart(bool is_last) {
   ThrowIfStopped(remote_.stop());
-  AwaitProof();
   if (!draft_) {
+    AwaitProof();
     StartProof(/*in_parts=*/true);
     draft_ = remote_.Begin(key_, scratch_, !is_last);
   }
