@@ -79,6 +79,8 @@ class DatabaseDestination final : public Destination {
     }
     published_ = true;
     try {
+      // Only statistics are left to commit, and each partition's would wait for the disk.
+      if (!warehouse_.is_cluster()) session->Execute("SET synchronous_commit = off");
       for (const ExistingTable* table : existing_) table->Analyze(*session);
     } catch (const Error& error) {
       warehouse_.job().Note(fmt::format("the rows are in, but ANALYZE failed: {}", error.what()));

@@ -34,6 +34,34 @@ std::shared_ptr<Snapshot> Import(Postgres& server, const warehouse::Subject& sub
   }
 }
 
+/// Reads of one server that are made as one, since a small partition costs more to ask for than to
+/// read.
+struct Run {
+  const warehouse::Piece::Read* first = nullptr;
+  std::string sql;
+  std::vector<Scan::Part> parts;
+};
+
+std::vector<Run> JoinReads(const warehouse::Piece& piece, bool are_counts) {
+  constexpr size_t kMostParts = 32;
+  std::vector<Run> runs;
+  for (const warehouse::Piece::Read& read : piece.reads) {
+    const auto can_join = [&](const Run& run) {
+      return !are_counts && run.parts.size() < kMostParts && run.first->host == read.host &&
+             run.first->port == read.port && run.first->pages.count == 0 && read.pages.count == 0;
+    };
+    if (runs.empty() || !can_join(runs.back())) {
+      runs.push_back({&read, read.sql});
+    } else {
+      Run& run = runs.back();
+      if (run.parts.size() == 1) run.sql = fmt::format("({})", run.sql);
+      run.sql += fmt::format(" UNION ALL ({})", read.sql);
+    }
+    runs.back().parts.push_back({.name = {read.schema, read.name}, .oid = read.oid});
+  }
+  return runs;
+}
+
 }  // namespace
 
 pg::Connection ConnectToRead(Postgres& warehouse, const warehouse::Subject& subject) {
@@ -76,7 +104,9 @@ std::optional<Route> ReadPiece(const Opener& open, const Subject& subject,
                                const std::vector<Column>& columns, const Piece& piece, Job& job,
                                const BatchHandler& handle) {
   std::map<std::pair<std::string, std::string>, postgres::Visit> visits;
-  for (const Piece::Read& read : piece.reads) {
+  const std::vector<postgres::Run> runs = postgres::JoinReads(piece, columns.empty());
+  for (const postgres::Run& run : runs) {
+    const Piece::Read& read = *run.first;
     postgres::Visit& visit = visits[{read.host, read.port}];
     if (!visit.warehouse) {
       visit.warehouse = open(read.host, read.port);
@@ -86,7 +116,7 @@ std::optional<Route> ReadPiece(const Opener& open, const Subject& subject,
     pg::Connection& session = visit.snapshot->leader();
     try {
       session.Execute("SET lock_timeout = 500");
-      session.Query("EXPLAIN " + read.sql);
+      session.Query("EXPLAIN " + run.sql);
       session.Execute("RESET lock_timeout");
     } catch (const pg::ServerError& error) {
       if (error.state() == "55P03") return std::nullopt;
@@ -99,12 +129,13 @@ std::optional<Route> ReadPiece(const Opener& open, const Subject& subject,
   definition->distribution = {Definition::Distribution::Kind::kHashed, piece.key};
   definition->members.resize(1);
   Route route;
-  for (const Piece::Read& read : piece.reads) {
+  for (const postgres::Run& run : runs) {
+    const Piece::Read& read = *run.first;
     const postgres::Visit& visit = visits.at({read.host, read.port});
     const TableName name{read.schema, read.name};
     postgres::Scan scan{.table = {.name = subject.table, .columns = columns},
                         .parts = {{.bytes = piece.bytes}},
-                        .query = read.sql,
+                        .query = run.sql,
                         .snapshot = visit.snapshot};
     if (const Piece::Pages& pages = read.pages; pages.count > 0) {
       scan.query.clear();
@@ -121,8 +152,7 @@ std::optional<Route> ReadPiece(const Opener& open, const Subject& subject,
       route = source->route();
       changes::ReadAll(*source, handle);
     }
-    const postgres::Scan::Part part{.name = name, .oid = read.oid};
-    postgres::RequireSameRelations(visit.snapshot->leader(), {&part, 1});
+    postgres::RequireSameRelations(visit.snapshot->leader(), run.parts);
   }
   return route;
 }

@@ -203,8 +203,8 @@ namespace caravan::warehouse {
 using postgres::Postgres;
 
 Description SharedRead::Describe(Warehouse& warehouse, const Subject& subject) {
-  const postgres::Scan scan =
-      postgres::OpenScan(dynamic_cast<Postgres&>(warehouse), subject, postgres::Purpose::kGlancing);
+  const postgres::Scan scan = postgres::OpenScan(dynamic_cast<Postgres&>(warehouse), subject,
+                                                 postgres::Purpose::kDescribing);
   return {scan.table, scan.snapshot->leader().Query("SHOW server_encoding")[0].Text(0) == "UTF8"};
 }
 

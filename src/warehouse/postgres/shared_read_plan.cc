@@ -40,8 +40,10 @@ Estimate EstimateRows(const Scan& whole, const Wanted& wanted, const Sharing& sh
       sharing);
   if (!IsStored(whole.table)) return chosen;
   Estimate all = chosen;  // Unless the role may read every column.
-  whole.snapshot->leader().Attempt(
-      [&] { all = Explain(whole, "SELECT * FROM " + whole.parts.front().from, sharing); });
+  if (!whole.where.empty() || names.size() < whole.table.columns.size()) {
+    whole.snapshot->leader().Attempt(
+        [&] { all = Explain(whole, "SELECT * FROM " + whole.parts.front().from, sharing); });
+  }
   chosen.rows = std::max(chosen.rows, all.rows * kLeastShare);
   if (whole.bytes() > kLargeTableBytes) {
     const double least = static_cast<double>(whole.bytes()) / kMostSlack;

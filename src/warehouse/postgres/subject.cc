@@ -38,14 +38,16 @@ std::optional<Scan> TryToOpen(Postgres& warehouse, const Subject& subject, Purpo
   }
   // A cluster's snapshot may pause its writers, which a glance has no need of.
   const auto snapshot =
-      purpose == Purpose::kGlancing
+      purpose == Purpose::kDescribing || purpose == Purpose::kGlancing
           ? std::make_shared<Snapshot>(std::move(leader), relations, options, warehouse.job())
           : warehouse.TakeSnapshot(std::move(leader), relations, options);
   const Dialect& dialect = warehouse.dialect();
   if (relations.empty()) return ScanQuery({.query = subject.query}, dialect, snapshot);
   if (!AreAsListed(snapshot->leader(), relations)) return std::nullopt;
-  std::vector<Draft> drafts = ReadTables(snapshot->leader(), dialect, relations, Detail::kSource);
-  if (dialect.read_sizes) dialect.read_sizes(snapshot->leader(), drafts);
+  const Detail detail = purpose == Purpose::kDescribing ? Detail::kColumns : Detail::kSource;
+  std::vector<Draft> drafts = ReadTables(snapshot->leader(), dialect, relations, detail);
+  if (dialect.read_sizes && detail == Detail::kSource)
+    dialect.read_sizes(snapshot->leader(), drafts);
   Scan scan = ScanTable(drafts.front(), {}, {}, {}, snapshot, warehouse.job());
   if (!relations.front().lockable && HasLockedTooLate(snapshot->leader())) return std::nullopt;
   return scan;

@@ -11,7 +11,7 @@
 
 namespace caravan::postgres {
 
-enum class Purpose : std::uint8_t { kGlancing, kSharing, kRelaying, kCopying };
+enum class Purpose : std::uint8_t { kDescribing, kGlancing, kSharing, kRelaying, kCopying };
 
 /// Whether so few rows are wanted that one session fetches them.
 bool IsGlance(const warehouse::Wanted& wanted);
