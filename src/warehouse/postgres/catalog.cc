@@ -240,7 +240,9 @@ class Reader {
 
 Dialect Dialect::For(int version) {
   Dialect dialect{.version = version};
-  dialect.is_partition = dialect.Since(100000, "c.relispartition", "false");
+  // coalesce() hides the statistics. Stale ones say that there is no partition, and the plan then
+  // pairs each with all the others.
+  dialect.is_partition = dialect.Since(100000, "coalesce(c.relispartition, false)", "false");
   dialect.is_heap = dialect.Since(120000, "c.relam = 2", "c.relkind IN ('r', 'm')");
   return dialect;
 }
