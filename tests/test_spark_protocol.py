@@ -153,6 +153,14 @@ def test_pages_cut_a_large_table_and_its_partitions(warehouse, caravan):
         assert all(abs(len(ids) - 25000 / count) < 500 for ids in partitions)
 
 
+@pytest.mark.parametrize("cut", ["default", "ranges", "hash"])
+def test_many_small_partitions_are_each_read_once(warehouse, caravan, cut):
+    parts = (f"CREATE TABLE p{i} PARTITION OF t FOR VALUES IN ({i})" for i in range(70))
+    warehouse.run(f"""CREATE TABLE t (id int, n int) PARTITION BY LIST (id); {"; ".join(parts)};
+        INSERT INTO t SELECT i, i % 7 FROM generate_series(0, 69) i, generate_series(1, 2)""")
+    assert flat(Reading(caravan, warehouse, **CUTS[cut]).ids()) == sorted(2 * [*range(70)])
+
+
 def test_a_role_that_cannot_copy_a_query_reads_it_as_one_partition(postgres, warehouse, caravan):
     warehouse.create_numbers(100)
     warehouse.run("CREATE ROLE spark_reader LOGIN; GRANT SELECT ON t TO spark_reader")

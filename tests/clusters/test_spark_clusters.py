@@ -62,8 +62,12 @@ def sharded(shared_databases):
     return shared_databases("citus")
 
 
-def test_greenplum_is_read_by_every_route_under_one_snapshot(gp, caravan):
-    gp.run("CREATE TABLE t (id int, filler text) WITH (appendonly=true) DISTRIBUTED BY (id)")
+@pytest.mark.parametrize(
+    "parts", ["", "PARTITION BY RANGE (id) (START (1) END (20001) EVERY (500))"]
+)
+def test_greenplum_is_read_by_every_route_under_one_snapshot(gp, caravan, parts):
+    layout = f"WITH (appendonly=true) DISTRIBUTED BY (id) {parts}"
+    gp.run(f"CREATE TABLE t (id int, filler text) {layout}")
     gp.run("INSERT INTO t SELECT i, repeat('x', 1000) FROM generate_series(1, 20000) i")
     gp.run("ANALYZE t")
     port = free_port()
