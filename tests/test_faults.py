@@ -46,6 +46,14 @@ def test_an_interrupted_load(caravan, source, other_db, mode, fault):
     assert relations(other_db) == ["numbers"]
 
 
+def test_says_why_the_target_ended_a_load(caravan, source, other_db):
+    other_db.run("CREATE TABLE numbers (id int, amount numeric, filler text)")
+    copy = start_slowly(caravan, source, other_db, "--mode", "append")
+    loader = caravan_sessions(other_db, IS_COPYING)
+    other_db.run("SELECT pg_terminate_backend(unnest(%s::int[]))", [loader])
+    assert "due to administrator command" in copy.communicate()[1]
+
+
 def test_a_live_runs_tables_are_left_alone_and_only_one_create_wins(caravan, source, other_db):
     slow = start_slowly(caravan, source, other_db)
     slow.send_signal(signal.SIGSTOP)

@@ -123,6 +123,23 @@ void Cancel(pg_conn* connection) {
   }
 }
 
+void IgnoreNotice(void* /*unused*/, const PGresult* /*notice*/) {}
+
+/// Why the session has ended. libpq leaves what the server said during a COPY IN unread until the
+/// COPY is over, and then takes it for a notice.
+std::string CauseOfLoss(pg_conn* connection) {
+  std::string cause(Trim(PQerrorMessage(connection)));
+  if (PQstatus(connection) != CONNECTION_BAD) return cause;
+  const auto hear = [](void* into, const PGresult* notice) {
+    *static_cast<std::string*>(into) = ServerError(notice).what();
+  };
+  PQsetNoticeReceiver(connection, hear, &cause);
+  PQclear(PQgetResult(connection));
+  PQisBusy(connection);
+  PQsetNoticeReceiver(connection, IgnoreNotice, nullptr);
+  return cause;
+}
+
 }  // namespace
 
 Connection::Connection(const Address& address, std::stop_token stop)
@@ -134,7 +151,7 @@ Connection::Connection(const Address& address, std::stop_token stop)
     throw Error(
         fmt::format("cannot connect to {}: {}", label, Trim(PQerrorMessage(handle_.get()))));
   }
-  PQsetNoticeProcessor(handle_.get(), [](void*, const char*) {}, nullptr);
+  PQsetNoticeReceiver(handle_.get(), IgnoreNotice, nullptr);
   PQsetnonblocking(handle_.get(), 1);
 
   std::string settings;
@@ -375,8 +392,8 @@ void Connection::Receive() {
 }
 
 void Connection::ThrowLost() {
-  throw Error(fmt::format("lost the connection to {}: {}", DescribeUrl(url_),
-                          Trim(PQerrorMessage(handle_.get()))));
+  throw Error(
+      fmt::format("lost the connection to {}: {}", DescribeUrl(url_), CauseOfLoss(handle_.get())));
 }
 
 void Connection::Close::operator()(pg_conn* connection) const noexcept { PQfinish(connection); }
