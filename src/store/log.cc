@@ -347,10 +347,14 @@ std::optional<Entry> Log::Find(const std::string& table, Version version) const 
   // A stream's chain leads back through one small commit after another.
   const auto later = kept_->commits.Find(version + 1);
   const bool is_kept = kept_->commits.Find(version) || kept_->large.Find(version);
-  if (later && std::ssize(later->entries) < kEntriesForOneCommit && !is_kept) {
-    Prefetch(std::max({version - kReadsAtOnce + 1, state_.floor, Version{1}}), version);
+  const auto commit = Read(version);
+  const auto is_small = [](const auto& each) {
+    return each && std::ssize(each->entries) < kEntriesForOneCommit;
+  };
+  if (!is_kept && is_small(commit) && is_small(later)) {
+    Prefetch(std::max({version - kReadsAtOnce, state_.floor, Version{1}}), version - 1);
   }
-  return find(Read(version));
+  return find(commit);
 }
 
 std::vector<Entry> Log::Chain(const Head& head) const {
