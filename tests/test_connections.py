@@ -8,6 +8,7 @@ import threading
 
 import pytest
 from samples import caravan_sessions, contents
+from spark_fixtures import Reading, Writing
 
 from harness.certificates import self_signed
 from harness.postgres import (
@@ -36,10 +37,25 @@ def load_by_several_sessions(caravan, url, db, tmp_path):
     assert db.rows("TABLE t") == [(1,), (2,)]
 
 
-def test_every_session_reaches_the_address_that_answered(caravan, postgres, db, tmp_path):
+def second_of_two_addresses(postgres, db):
     servers = f"host=a,b hostaddr={HOST},{HOST} port={free_port()},{postgres.port}"
-    url = f"{servers} user={SUPERUSER} dbname={db.value('SELECT current_database()')}"
-    load_by_several_sessions(caravan, url, db, tmp_path)
+    return f"{servers} user={SUPERUSER} dbname={db.value('SELECT current_database()')}"
+
+
+def test_every_session_reaches_the_address_that_answered(caravan, postgres, db, tmp_path):
+    load_by_several_sessions(caravan, second_of_two_addresses(postgres, db), db, tmp_path)
+
+
+def test_sparks_tasks_reach_it_too(caravan, postgres, db):
+    db.run("CREATE TABLE t AS SELECT 1 id")
+    url = second_of_two_addresses(postgres, db)
+    writing = Writing(caravan, db, "append", url=url)
+    writing.stage(0, [2])
+    writing.driver.ask(rows=1)
+    reading = Reading(caravan, db, url=url)
+    assert reading.ids() == [[1, 2]]
+    assert "relay" not in reading.routes
+    reading.holder.end()
 
 
 def test_a_list_of_hosts_needs_no_ports(caravan, tmp_path):

@@ -185,6 +185,8 @@ Options Options::Parse(const std::map<std::string, std::string>& options) {
 }
 
 std::unique_ptr<warehouse::Warehouse> Options::Open(Job& job, pg::ConnectionOptions changes) const {
+  // An executor may know a name by another address than the driver does.
+  if (!server.contains("hostaddr")) changes.erase("hostaddr");
   changes.insert(server.begin(), server.end());
   return warehouse::Warehouse::Open(pg::SpellConnection(changes), access, job);
 }

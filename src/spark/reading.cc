@@ -16,7 +16,8 @@
 namespace caravan::warehouse {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece::Pages, count, from, to)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece::Read, host, port, snapshot, sql, schema, name, oid, pages)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece::Read, host, port, ip, snapshot, sql, schema, name, oid,
+                                   pages)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece, reads, key, bytes)
 
 }  // namespace caravan::warehouse
@@ -245,8 +246,9 @@ void Read(Call& call) {
   const StreamWriter* stream = nullptr;
   int64_t rows = 0;
   const auto route = warehouse::ReadPiece(
-      [&](const std::string& host, const std::string& port) {
-        return call.options.Open(call.job, {{"host", host}, {"port", port}});
+      [&](const warehouse::Piece::Read& read) {
+        return call.options.Open(call.job,
+                                 {{"host", read.host}, {"port", read.port}, {"hostaddr", read.ip}});
       },
       call.options.subject, wanted.columns, call.request.at("piece"), call.job,
       [&](const Batch& batch) {

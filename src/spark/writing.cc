@@ -11,7 +11,7 @@ namespace caravan {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableName, schema, name)
 
 namespace warehouse {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dock, host, port, session_name, relation, receipts, target,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dock, host, port, ip, session_name, relation, receipts, target,
                                    columns)
 }
 
@@ -38,9 +38,10 @@ class Part {
 
   warehouse::Stager& Flush() {
     if (!stager_) {
-      warehouse_ = call_.options.Open(
-          call_.job,
-          {{"host", dock_.host}, {"port", dock_.port}, {"application_name", dock_.session_name}});
+      warehouse_ = call_.options.Open(call_.job, {{"host", dock_.host},
+                                                  {"port", dock_.port},
+                                                  {"hostaddr", dock_.ip},
+                                                  {"application_name", dock_.session_name}});
       stager_ = warehouse::Stager::Open(*warehouse_, dock_, bytes_);
     }
     for (const Batch& batch : std::exchange(held_, {})) stager_->Write(batch);

@@ -23,6 +23,7 @@ struct LoadScripts {
 struct Dock {
   std::string host;
   std::string port;
+  std::string ip;
   std::string session_name;          // The application_name by which its sessions can be ended.
   TableName relation;                // Hidden, as is the next.
   TableName receipts;                // Has a row for each part that is staged.

@@ -76,6 +76,7 @@ struct Piece {
   struct Read {
     std::string host;
     std::string port;
+    std::string ip;
     std::string snapshot;
     std::string sql;
     std::string schema;  // Of the relation that it reads, unless that is a query.
@@ -118,9 +119,8 @@ class SharedRead {
   virtual bool IsInTheWay() = 0;
 };
 
-/// Connects to a server of the warehouse.
-using Opener =
-    std::function<std::unique_ptr<Warehouse>(const std::string& host, const std::string& port)>;
+/// Connects to the server that a read names.
+using Opener = std::function<std::unique_ptr<Warehouse>(const Piece::Read&)>;
 
 /// Hands over the rows of `piece`, and returns the route that they took. Returns nullopt, before
 /// any row, if DDL is queued behind the SharedRead: waiting would be a deadlock that the server

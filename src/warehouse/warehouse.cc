@@ -7,7 +7,12 @@
 namespace caravan::warehouse {
 
 std::unique_ptr<Warehouse> Warehouse::Open(const std::string& url, const Access& access, Job& job) {
-  pg::Connection connection({url}, job.stop_token());
+  return Open(pg::Address{url}, access, job);
+}
+
+std::unique_ptr<Warehouse> Warehouse::Open(const pg::Address& server, const Access& access,
+                                           Job& job) {
+  pg::Connection connection(server, job.stop_token());
   const Kind kind = KindOf(connection);
   if (kind == Kind::kGreenplum) {
     return std::make_unique<greenplum::Greenplum>(std::move(connection), access, job);

@@ -10,6 +10,10 @@
 #include "core/sink.h"
 #include "core/source.h"
 
+namespace caravan::pg {
+struct Address;
+}  // namespace caravan::pg
+
 namespace caravan::warehouse {
 
 class Backup;
@@ -76,6 +80,7 @@ class Warehouse {
  public:
   /// Connects, and finds out which kind it is.
   static std::unique_ptr<Warehouse> Open(const std::string& url, const Access& access, Job& job);
+  static std::unique_ptr<Warehouse> Open(const pg::Address& server, const Access& access, Job& job);
 
   virtual ~Warehouse() = default;
 

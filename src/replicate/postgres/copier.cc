@@ -88,7 +88,7 @@ Copier::Files Copier::Copy(Order order) {
   Files files(start_.tables.size());
   if (files.empty()) return files;
 
-  const auto source = warehouse::Warehouse::Open(order.address.url, {}, job_);
+  const auto source = warehouse::Warehouse::Open(order.address, {}, job_);
   std::vector<size_t> places;
   auto rows = Open(order, *source, places);
   order.slot.reset();  // The readers have the snapshot now.

@@ -109,7 +109,7 @@ std::optional<Route> ReadPiece(const Opener& open, const Subject& subject,
     const Piece::Read& read = *run.first;
     postgres::Visit& visit = visits[{read.host, read.port}];
     if (!visit.warehouse) {
-      visit.warehouse = open(read.host, read.port);
+      visit.warehouse = open(read);
       visit.snapshot = postgres::Import(visit.server(), subject, read.snapshot);
     }
     // Planning takes every lock that reading will need.

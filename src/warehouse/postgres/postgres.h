@@ -19,7 +19,7 @@ struct Placement {
   std::string distribution;  // The clause that CREATE TABLE ends with.
   /// Or what to do to the table afterwards. It must then be a committed, permanent one.
   std::function<void(pg::Connection&, const TableName&)> distribute;
-  bool may_be_temporary = true;
+  bool may_be_temporary = true;  // If it outlives its transaction.
 };
 
 /// A PostgreSQL database. Its relatives derive from it, and override where they differ.

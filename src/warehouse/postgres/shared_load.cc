@@ -144,11 +144,9 @@ class DelegatedLoad final : public warehouse::SharedLoad, Delegate {
                                    const std::vector<Column>& columns,
                                    HiddenNames& names) override {
     const pg::Address& server = warehouse_.address();
-    dock_ = {server.host,
-             server.port,
-             "caravan " + relation.name,
-             relation,
-             names.Hide({relation.schema, ""}),
+    dock_ = {server.host, server.port,
+             server.ip,   "caravan " + relation.name,
+             relation,    names.Hide({relation.schema, ""}),
              target};
     for (const Column& column : columns) {
       dock_.columns.push_back(column.generated ? "" : column.name);

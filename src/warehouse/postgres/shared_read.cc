@@ -141,7 +141,7 @@ class HeldRead final : public warehouse::SharedRead {
     for (const Portion& portion : pieces_.at(number)) {
       const pg::Address server = portion.scan->snapshot->leader().address();
       const Scan::Part& part = portion.scan->parts[portion.part];
-      piece.reads.push_back({server.host, server.port, exported_.at(portion.scan),
+      piece.reads.push_back({server.host, server.port, server.ip, exported_.at(portion.scan),
                              SelectSql(wanted_, portion), part.name.schema, part.name.name,
                              part.oid,
                              is_by_pages_ ? PagesOf(wanted_, portion) : warehouse::Piece::Pages()});
