@@ -57,6 +57,18 @@ class HttpFactory final : public http::HttpClientFactory {
   void InitStaticState() override { http::CurlHttpClient::InitGlobalState(); }
 };
 
+/// One thread at a time, since the thread sanitizer sees a profile's keys read during their reload.
+class Credentials final : public Aws::Auth::DefaultAWSCredentialsProviderChain {
+ public:
+  Aws::Auth::AWSCredentials GetAWSCredentials() override {
+    const std::scoped_lock lock(mutex_);
+    return DefaultAWSCredentialsProviderChain::GetAWSCredentials();
+  }
+
+ private:
+  std::mutex mutex_;
+};
+
 void StartSdk() {
   Aws::SDKOptions options;
   options.httpOptions.httpClientFactory_create_fn = [] { return std::make_shared<HttpFactory>(); };
@@ -66,7 +78,9 @@ void StartSdk() {
     // By default it has a thread for every other core, and only some credentials use it at all.
     Aws::Crt::Io::EventLoopGroup loop(1);
     Aws::Crt::Io::DefaultHostResolver resolver(loop, /*maxHosts=*/8, /*maxTTL=*/30);
-    return std::make_shared<Aws::Crt::Io::ClientBootstrap>(loop, resolver);
+    // Never destroyed, which would start a thread while the process is ending.
+    static auto* const kept = new Aws::Crt::Io::ClientBootstrap(loop, resolver);
+    return std::shared_ptr<Aws::Crt::Io::ClientBootstrap>(kept, [](auto*) {});
   };
   Aws::InitAPI(options);
 }
@@ -112,7 +126,7 @@ S3Client::S3Client() {
   // Uploads carry Content-MD5, which every server checks; the newer sums are not as widely known.
   settings.checksumConfig = {Aws::Client::RequestChecksumCalculation::WHEN_REQUIRED,
                              Aws::Client::ResponseChecksumValidation::WHEN_REQUIRED};
-  credentials_ = std::make_shared<Aws::Auth::DefaultAWSCredentialsProviderChain>();
+  credentials_ = std::make_shared<Credentials>();
 }
 
 std::shared_ptr<Aws::S3::S3Client> S3Client::Current() {
