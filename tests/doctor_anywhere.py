@@ -142,7 +142,8 @@ def test_finds_missing_and_stale_statistics(site, doctor):
     apply_fix(site.db, finding)
     assert not doctor(site.db, "missing-statistics")
 
-    site.db.run(f"INSERT INTO {AWKWARD} {rows(20_000)}")
+    # From PostgreSQL 16 on, a COPY leaves empty pages, which take some of these rows.
+    site.db.run(f"INSERT INTO {AWKWARD} {rows(60_000)}")
     assert "has grown" in doctor(site.db, "stale-statistics")[name]["evidence"]
     site.db.run(f"ANALYZE {AWKWARD}")
     site.db.run(f"DELETE FROM {AWKWARD} WHERE id > 2000")
